@@ -1,0 +1,1 @@
+"""Number formats, rounding and reducers, each written once, as IR."""

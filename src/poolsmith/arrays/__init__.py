@@ -1,0 +1,1 @@
+"""Kinds of array, recognised without importing their libraries."""

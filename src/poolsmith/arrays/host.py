@@ -1,0 +1,74 @@
+"""Whatever holds numbers in this process's memory, as a plain NumPy array over the same bytes."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poolsmith.errors import PoolError, PoolTypeError, PoolValueError, bad_type, bad_value
+
+Array: TypeAlias = NDArray[Any]
+
+
+def input_array(x: Any) -> Array:
+    if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
+        raise PoolTypeError("x is a lazy Dask collection; pass x.compute() if it fits in memory")
+    try:
+        array = _unmasked("x", _as_numpy(x))
+    except PoolError:
+        raise
+    except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
+        raise bad_type("x", type(x), f"cannot be read as an array: {error}") from error
+    if array.itemsize and any(stride % array.itemsize for stride in array.strides):
+        # Such as a field of packed records. Kernels step in whole elements.
+        return array.copy(order="K")
+    return array
+
+
+def output_array(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise bad_type("out", type(out), "must be a NumPy array")
+    if out.shape != shape:
+        raise bad_value("out.shape", out.shape, f"must be the result's shape, {shape}")
+    if out.dtype.name != dtype.name:
+        rule = f"must be the result's dtype, {dtype.name}; dtype= chooses another"
+        raise bad_type("out.dtype", out.dtype, rule)
+    if not out.flags.writeable:
+        raise PoolValueError("out is read-only: it must be writable")
+    if out.size and any(n > 1 and step == 0 for n, step in zip(shape, out.strides, strict=True)):
+        raise bad_value("out.strides", out.strides, "each result needs an element of its own")
+    return _unmasked("out", out)
+
+
+def _as_numpy(x: Any) -> Array:
+    if isinstance(x, np.ndarray):
+        return x
+    torch = sys.modules.get("torch")
+    if torch and isinstance(x, torch.Tensor) and x.dtype == torch.bfloat16:
+        return _bfloat16_tensor(x, torch)
+    if isinstance(x, list | tuple) and "numpy.ma" in sys.modules:
+        return np.ma.asanyarray(x)  # It may hold masked arrays, whose masks `asarray` would drop.
+    if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
+        return np.from_dlpack(x)
+    return np.asanyarray(x)
+
+
+def _bfloat16_tensor(tensor: Any, torch: Any) -> Array:
+    """NumPy has no bfloat16 of its own, so neither protocol carries one."""
+    if tensor.requires_grad:
+        raise PoolTypeError("x requires a gradient, which a NumPy result would lose; use detach()")
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise PoolTypeError("x is bfloat16, which needs the ml_dtypes package") from None
+    return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+
+
+def _unmasked(name: str, array: Array) -> Array:
+    if "numpy.ma" in sys.modules and np.ma.is_masked(array):
+        raise PoolValueError(
+            f"{name} has masked elements, and pooling would drop the mask; "
+            f"pass {name}.filled(value)"
+        )
+    return np.asarray(array)

@@ -1,0 +1,1 @@
+"""Printers from IR to text. They never see a pooling problem."""

@@ -1,0 +1,102 @@
+"""Expressions to instructions."""
+
+from poolsmith.emit.llvm import memory
+from poolsmith.emit.llvm.text import Body, Value, constant, type_name
+from poolsmith.ir.expr import Buffer, Expr
+from poolsmith.ir.types import BOOL, Type
+
+#: The instruction for signed, unsigned and float operands.
+_INSTRUCTIONS = {
+    "add": ("add", "add", "fadd"),
+    "sub": ("sub", "sub", "fsub"),
+    "mul": ("mul", "mul", "fmul"),
+    "div": ("udiv", "udiv", "fdiv"),
+    "and": ("and", "and"),
+    "or": ("or", "or"),
+    "xor": ("xor", "xor"),
+    "shl": ("shl", "shl"),
+    "shr": ("ashr", "lshr"),
+    "lt": ("icmp slt", "icmp ult", "fcmp olt"),
+    "le": ("icmp sle", "icmp ule", "fcmp ole"),
+    "eq": ("icmp eq", "icmp eq", "fcmp oeq"),
+    "ne": ("icmp ne", "icmp ne", "fcmp une"),
+}
+_COLUMN = {"int": 0, "uint": 1, "bool": 1, "float": 2}
+
+
+def evaluate(body: Body, expr: Expr) -> Value:
+    if expr not in body.known:
+        # LLVM has no signedness, so one instruction may serve expressions of two types.
+        body.known[expr] = Value(expr.type, _compute(body, expr).name)
+    return body.known[expr]
+
+
+def address(body: Body, buffer: Buffer, index: Expr) -> str:
+    """Constant terms come last, where they become displacements from a shared base."""
+    if index.values:
+        return memory.advance(body, body.known[buffer].name, buffer.element, index.values[0])
+    if index.op == "add" and index.args[1].values:
+        base = address(body, buffer, index.args[0])
+        return memory.advance(body, base, buffer.element, index.args[1].values[0])
+    offset = evaluate(body, index).name
+    return memory.advance(body, body.known[buffer].name, buffer.element, offset)
+
+
+def _compute(body: Body, expr: Expr) -> Value:
+    type = expr.type
+    if expr.op == "const":
+        return constant(type, expr.values)
+    if expr.op == "load":
+        buffer, mask = expr.attr
+        return memory.load(body, address(body, buffer, expr.args[0]), type, mask)
+    args = [evaluate(body, arg) for arg in expr.args]
+    match expr.op:
+        case "cast":
+            return _cast(body, args[0], type)
+        case "bitcast":
+            return body.pure(type, f"bitcast {args[0]} to {type_name(type)}")
+        case "byteswap":
+            return body.intrinsic("bswap", args[0])
+        case "splat":
+            return body.shuffle(args, [0] * type.lanes)
+        case "shuffle":
+            return body.shuffle(args, expr.attr)
+        case "select":
+            return _select(body, *args)
+        case "min" | "max":
+            return _extreme(body, expr.op, *args)
+    instruction = _INSTRUCTIONS[expr.op][_COLUMN[args[0].type.kind]]
+    return body.pure(type, f"{instruction} {args[0]}, {args[1].name}")
+
+
+def _select(body: Body, test: Value, then: Value, otherwise: Value) -> Value:
+    return body.pure(then.type, f"select {test}, {then}, {otherwise}")
+
+
+def _extreme(body: Body, op: str, a: Value, b: Value) -> Value:
+    if not a.type.is_float:
+        return body.intrinsic(("s" if a.type.kind == "int" else "u") + op, a, b)
+    if body.target.max_keeps_nan:
+        return body.intrinsic(f"{op}imum", a, b)
+    # x86's instruction returns its second operand when either is NaN, which leaves one case over.
+    flags = BOOL.times(a.type.lanes)
+    wins = body.pure(flags, f"fcmp {'ogt' if op == 'max' else 'olt'} {a}, {b.name}")
+    ordered = body.pure(flags, f"fcmp ord {a}, {a.name}")
+    return _select(body, ordered, _select(body, wins, a, b), a)
+
+
+def _cast(body: Body, value: Value, to: Type) -> Value:
+    source = value.type
+    if source.is_float and to.is_float:
+        instruction = "fpext" if to.bits > source.bits else "fptrunc"
+    elif source.is_float:
+        instruction = "fptosi" if to.kind == "int" else "fptoui"
+    elif to.is_float:
+        instruction = "sitofp" if source.kind == "int" else "uitofp"
+    elif to.bits == source.bits:
+        return Value(to, value.name)
+    elif to.bits < source.bits:
+        instruction = "trunc"
+    else:
+        instruction = "sext" if source.kind == "int" else "zext"
+    return body.pure(to, f"{instruction} {value} to {type_name(to)}")

@@ -1,0 +1,30 @@
+"""The exceptions that poolsmith raises."""
+
+import reprlib
+
+
+class PoolError(Exception):
+    """Base of every error that poolsmith raises on purpose."""
+
+
+class PoolValueError(PoolError, ValueError):
+    """An argument has the right type but breaks a rule."""
+
+
+class PoolTypeError(PoolError, TypeError):
+    """An argument has a type that cannot be used."""
+
+
+def bad_value(name: str, value: object, rule: str) -> PoolValueError:
+    return PoolValueError(f"{name}={_brief(value)}: {rule}")
+
+
+def bad_type(name: str, value: object, rule: str) -> PoolTypeError:
+    return PoolTypeError(f"{name}={_brief(value)}: {rule}")
+
+
+def _brief(value: object) -> str:
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print integers of thousands of digits.
+        return "<too long to print>"

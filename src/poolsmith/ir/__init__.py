@@ -1,0 +1,1 @@
+"""Typed, lane-aware expressions and structured statements. Nothing here knows about pooling."""

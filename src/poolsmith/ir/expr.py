@@ -1,0 +1,197 @@
+"""Pure expressions, built with Python's operators.
+
+An expression has no place in the program: a printer evaluates it where a statement first needs it,
+and shares equal ones. Python numbers take the type of the other operand, and scalars spread over
+the lanes of a vector. Integer constants fold as they are built, so that a schedule can write one
+formula for positions known now and positions known at run time.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from poolsmith.ir.types import BOOL, INDEX, Type
+
+Operand: TypeAlias = "Expr | int | float"
+#: Which lanes a load or store touches; None means all of them.
+Mask: TypeAlias = tuple[bool, ...] | None
+#: In a shuffle, a lane whose value does not matter.
+ANY_LANE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Elements in memory. One that is not writable must not change while it is in use."""
+
+    name: str
+    element: Type
+    writable: bool = False
+
+
+def _forward(op: str) -> Callable[[Expr, Operand], Expr]:
+    return lambda self, other: binary(op, self, other)
+
+
+def _reflected(op: str) -> Callable[[Expr, Operand], Expr]:
+    return lambda self, other: binary(op, other, self)
+
+
+class Expr:
+    """`op` applied to `args`; `attr` holds what is known at compile time.
+
+    Integer arithmetic wraps. `//` is for operands that are not negative. `>>` keeps the sign of a
+    signed type. Float comparisons are false on NaN, except `ne`.
+    """
+
+    __slots__ = ("args", "attr", "op", "type")
+
+    def __init__(self, op: str, type: Type, args: tuple[Expr, ...] = (), attr: Any = None) -> None:
+        self.op, self.type, self.args, self.attr = op, type, args, attr
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
+    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
+    __truediv__ = __floordiv__ = _forward("div")
+    __and__, __or__, __xor__ = _forward("and"), _forward("or"), _forward("xor")
+    __lshift__, __rshift__ = _forward("shl"), _forward("shr")
+    __lt__, __gt__ = _forward("lt"), _reflected("lt")
+    __le__, __ge__ = _forward("le"), _reflected("le")
+    eq, ne = _forward("eq"), _forward("ne")
+
+    def __invert__(self) -> Expr:
+        return self ^ -1
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value until it runs; use select(test, a, b)")
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """A constant's lanes, as one value if they are all alike; empty for anything else."""
+        return self.attr if self.op == "const" else ()
+
+    def cast(self, to: Type) -> Expr:
+        """The same number in another type. Integers wrap; a float must fit, and is truncated."""
+        to = to.times(self.type.lanes)
+        if to == self.type:
+            return self
+        if self.values and not self.type.is_float:
+            return const(self.values, to)
+        if self.op == "splat":
+            return self.args[0].cast(to).spread(to.lanes)
+        return Expr("cast", to, (self,))
+
+    def bitcast(self, to: Type) -> Expr:
+        """The same bits as another type of the same width."""
+        to = to.times(self.type.lanes)
+        return self if to == self.type else Expr("bitcast", to, (self,))
+
+    def byteswap(self) -> Expr:
+        return Expr("byteswap", self.type, (self,))
+
+    def spread(self, lanes: int) -> Expr:
+        """A scalar in every lane; a vector of that many lanes as it is."""
+        if self.type.lanes == lanes:
+            return self
+        if self.type.lanes != 1:
+            raise TypeError(f"{self.type} does not have {lanes} lanes")
+        if self.values:
+            return const(self.values, self.type.times(lanes))
+        return Expr("splat", self.type.times(lanes), (self,))
+
+
+def const(value: float | Sequence[float], type: Type = INDEX) -> Expr:
+    """One number in every lane of `type`, or a number per lane."""
+    given = value if isinstance(value, Sequence) else (value,)
+    if len(given) > 1:
+        type = type.times(len(given))
+    if len(set(given)) == 1:
+        given = given[:1]
+    lanes = tuple(float(v) if type.is_float else type.wrap(int(v)) for v in given)
+    return Expr("const", type, attr=lanes)
+
+
+def as_expr(value: Operand, type: Type = INDEX) -> Expr:
+    return value if isinstance(value, Expr) else const(value, type)
+
+
+def _unify(a: Operand, b: Operand, lanes: int = 1) -> tuple[Expr, Expr]:
+    element = next((v.type.element for v in (a, b) if isinstance(v, Expr)), INDEX)
+    a, b = as_expr(a, element), as_expr(b, element)
+    if a.type.element != b.type.element:
+        raise TypeError(f"operands differ in type: {a.type} and {b.type}")
+    lanes = max(lanes, a.type.lanes, b.type.lanes)
+    return a.spread(lanes), b.spread(lanes)
+
+
+_COMPARISONS = ("lt", "le", "eq", "ne")
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", *_COMPARISONS)},
+    "div": operator.floordiv,
+    "and": operator.and_,
+    "or": operator.or_,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "min": min,
+    "max": max,
+}
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "or": 0, "xor": 0, "shl": 0, "shr": 0}
+
+
+def binary(op: str, left: Operand, right: Operand) -> Expr:
+    a, b = _unify(left, right)
+    type = BOOL.times(a.type.lanes) if op in _COMPARISONS else a.type
+    if a.type.is_float:
+        return Expr(op, type, (a, b))
+    if a.values and b.values:
+        count = max(len(a.values), len(b.values))
+        xs, ys = (v.values * (count // len(v.values)) for v in (a, b))
+        return const(list(map(_FOLDS[op], xs, ys)), type)
+    if a.values and op in ("add", "mul", "and", "or"):
+        a, b = b, a
+    if b.values == (_NEUTRAL.get(op),):
+        return a
+    if b.values == (0,) and op in ("mul", "and"):
+        return b
+    if op == "sub" and b.values:
+        return a + (0 - b)
+    if op == "add" and b.values and a.op == "add" and a.args[1].values:
+        return a.args[0] + (a.args[1] + b)
+    return Expr(op, type, (a, b))
+
+
+Number = TypeVar("Number", int, Expr)
+
+
+def minimum(a: Number, b: Number | float) -> Number:
+    """The lesser, or a NaN operand. Python integers give a Python integer."""
+    return min(a, b) if isinstance(a, int) else binary("min", a, b)  # type: ignore[return-value]
+
+
+def maximum(a: Number, b: Number | float) -> Number:
+    """The greater, or a NaN operand. Python integers give a Python integer."""
+    return max(a, b) if isinstance(a, int) else binary("max", a, b)  # type: ignore[return-value]
+
+
+def select(test: Expr, then: Operand, otherwise: Operand) -> Expr:
+    a, b = _unify(then, otherwise, test.type.lanes)
+    if len(test.values) == 1:
+        return a if test.values[0] else b
+    return Expr("select", a.type, (test, a, b))
+
+
+def shuffle(sources: Sequence[Expr], picks: Sequence[int]) -> Expr:
+    """Lanes picked from one vector, or from two of one type laid end to end."""
+    first = sources[0]
+    if len(picks) == first.type.lanes and all(p in (i, ANY_LANE) for i, p in enumerate(picks)):
+        return first
+    return Expr("shuffle", first.type.times(len(picks)), tuple(sources), tuple(picks))
+
+
+def load(buffer: Buffer, index: Operand, lanes: int = 1, mask: Mask = None) -> Expr:
+    """Neighbouring elements. Lanes outside `mask` touch no memory and hold anything."""
+    if buffer.writable:
+        raise TypeError(f"{buffer.name} may change: load through a read-only view of it")
+    return Expr("load", buffer.element.times(lanes), (as_expr(index),), (buffer, mask))

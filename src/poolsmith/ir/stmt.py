@@ -1,0 +1,126 @@
+"""Statements and the functions that hold them. Control flow is structured: there are no jumps."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from poolsmith.ir.expr import Buffer, Expr, Mask
+from poolsmith.ir.types import Type
+
+Statement: TypeAlias = "Let | Assign | Read | Store | View | For | While | If | Call"
+Block: TypeAlias = list[Statement]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A mutable value, declared by its first assignment and visible in that block."""
+
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True)
+class Let:
+    """Evaluate now, so that the blocks that follow share the result."""
+
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Assign:
+    variable: Variable
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Read:
+    result: Expr
+    variable: Variable
+
+
+@dataclass(frozen=True)
+class Store:
+    buffer: Buffer
+    index: Expr
+    value: Expr
+    mask: Mask
+
+
+@dataclass(frozen=True)
+class View:
+    """Declare `buffer` as the memory that starts `offset` bytes into `parent`."""
+
+    buffer: Buffer
+    parent: Buffer
+    offset: int
+
+
+@dataclass(frozen=True)
+class For:
+    index: Expr
+    start: Expr
+    stop: Expr
+    body: Block
+
+
+@dataclass(frozen=True)
+class While:
+    """Run `body` for as long as a boolean variable is true."""
+
+    running: Variable
+    body: Block
+
+
+@dataclass(frozen=True)
+class If:
+    test: Expr
+    then: Block
+    otherwise: Block
+
+
+@dataclass(frozen=True)
+class Call:
+    """Call a named function, a printer's primitive, or the function at an address."""
+
+    result: Expr | None
+    callee: str | Expr
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    parameters: tuple[Expr, ...]
+    body: Block
+    result: Expr
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The one calling convention: buffers, scratch, run-time extents and a range of work.
+
+    A kernel does the items from `begin` up to `end`, and returns `status`: zero if all is well.
+    It never allocates and never starts a thread.
+    """
+
+    buffers: tuple[Buffer, ...]
+    scratch: Buffer
+    scratch_bytes: int
+    extents: tuple[Expr, ...]
+    begin: Expr
+    end: Expr
+    body: Block
+    status: Expr
+
+
+def assigned(block: Block) -> dict[Variable, None]:
+    """The variables that a block may assign, in order of appearance."""
+    found: dict[Variable, None] = {}
+    for statement in block:
+        match statement:
+            case Assign(variable):
+                found[variable] = None
+            case For(body=body) | While(body=body):
+                found |= assigned(body)
+            case If(_, then, otherwise):
+                found |= assigned(then) | assigned(otherwise)
+    return found

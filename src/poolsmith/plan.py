@@ -1,0 +1,81 @@
+"""From a validated call to a launch: the one road that every front end takes."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+from poolsmith.emit.llvm import KERNEL_NAME, print_kernel
+from poolsmith.errors import PoolValueError
+from poolsmith.problem.canonical import dense_strides, memory_order
+from poolsmith.problem.problem import Problem
+from poolsmith.problem.spec import Spec
+from poolsmith.runtime.compiler import LLVM_LOCK, Library
+from poolsmith.runtime.host import host_target, memory_bytes
+from poolsmith.runtime.launch import Layout, Record, Work, make_record
+from poolsmith.schedule.choose import Schedule, choose
+
+MOST_KERNELS = 256
+#: What one core moves in a cycle from beyond its own cache.
+_BYTES_PER_CYCLE = 32
+
+
+def result_layout(spec: Spec, x: Layout) -> Layout:
+    """A dense result in the input's memory order."""
+    shape, itemsize = spec.out_shape, spec.out_dtype.itemsize
+    # Overcommitted memory would be granted, and the process killed as the kernel filled it.
+    if math.prod(max(size, 1) for size in shape) * itemsize > memory_bytes():
+        raise PoolValueError(
+            f"a {spec.out_dtype} result of shape {shape} is larger than this machine's memory; "
+            "check padding and output_size, or pass a memory-mapped array as out="
+        )
+    counts = [window.count for window in spec.windows]
+    strides = dense_strides(counts, memory_order(x.shape, x.strides))
+    return Layout(spec.out_dtype, shape, tuple(strides[i] * itemsize for i in spec.kept_axes))
+
+
+def writes_directly(spec: Spec, x: Layout, out: Layout) -> bool:
+    """Whether a kernel can store whole vectors into `out`, with its axes in the input's order."""
+    if not out.dtype.isnative:
+        return False
+    strides, span = _spread_strides(spec, out), None
+    for axis in reversed(memory_order(x.shape, x.strides)):
+        count, stride = spec.windows[axis].count, strides[axis]
+        if count > 1:
+            step, misfit = divmod(stride, out.dtype.itemsize)
+            if misfit or (step != 1 if span is None else step < span):
+                return False
+            span = (span or 1) + (count - 1) * step
+    return True
+
+
+def problem_of(spec: Spec, x: Layout, y: Layout) -> Problem:
+    in_strides = [stride // x.dtype.itemsize for stride in x.strides]
+    out_strides = [stride // y.dtype.itemsize for stride in _spread_strides(spec, y)]
+    return spec.problem(memory_order(x.shape, x.strides), in_strides, out_strides)
+
+
+def plan(spec: Spec, x: Layout, y: Layout, threads: int) -> Record:
+    if 0 in y.shape:
+        return make_record(Work(), x, y, threads)
+    with LLVM_LOCK:  # Callers that need the same kernel then compile it once.
+        problem = problem_of(spec, x, y)
+        schedule, cycles = choose(problem, host_target())
+        library, scratch_bytes = _compiled(schedule)
+    moved = sum(math.prod(array.shape) * array.dtype.itemsize for array in (x, y))
+    cycles = max(cycles, moved / _BYTES_PER_CYCLE)
+    kernel, items = library.addresses[KERNEL_NAME], schedule.items(problem.batch)
+    work = Work(library, kernel, problem.batch, items, scratch_bytes, cycles)
+    return make_record(work, x, y, threads)
+
+
+@lru_cache(maxsize=MOST_KERNELS)
+def _compiled(schedule: Schedule) -> tuple[Library, int]:
+    kernel = schedule.kernel()
+    text = print_kernel(kernel, schedule.target)
+    return Library(text, schedule.target, [KERNEL_NAME]), kernel.scratch_bytes
+
+
+def _spread_strides(spec: Spec, y: Layout) -> Sequence[int]:
+    """The result's strides, with one for each axis of the input."""
+    kept = dict(zip(spec.kept_axes, y.strides, strict=True))
+    return [kept.get(axis, 0) for axis in range(len(spec.windows))]

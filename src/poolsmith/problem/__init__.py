@@ -1,0 +1,1 @@
+"""What is computed, as frozen data, and its validation."""

@@ -1,0 +1,67 @@
+"""Sorts axes by stride and merges what is contiguous, so that few shapes of problem remain."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from poolsmith.geometry.window import Window
+from poolsmith.problem.problem import Axis
+
+
+def memory_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """Axis numbers, outermost first. An axis whose stride says nothing keeps its place."""
+    telling = [i for i, size in enumerate(shape) if size > 1 and strides[i] != 0]
+    ranked = iter(sorted(telling, key=lambda i: -abs(strides[i])))
+    return [next(ranked) if i in telling else i for i in range(len(shape))]
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    strides, step = [0] * len(shape), 1
+    for i in reversed(order):
+        strides[i] = step
+        step *= max(shape[i], 1)
+    return strides
+
+
+def canonical_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """The fewest axes that do the work of ones in memory order, with a batch axis first."""
+    merged: list[Axis] = []
+    for axis in reversed([_simplified(axis) for axis in axes]):
+        if axis.window == Window.unpooled(1):
+            continue
+        if merged and (both := _merged(axis, merged[0])):
+            merged[0] = both
+        else:
+            merged.insert(0, axis)
+    if not merged:
+        return (Axis(Window.unpooled(1), 1, 1),)
+    if merged[0].window.pools:
+        # These strides are those of a dense batch, so that batches of one share its kernel.
+        window, first = merged[0].window, merged[0]
+        strides = window.size * abs(first.in_stride), window.count * first.out_stride
+        merged.insert(0, Axis(Window.unpooled(1), *strides))
+    return tuple(merged)
+
+
+def _simplified(axis: Axis) -> Axis:
+    window = axis.window.normalised()
+    if window.kernel == 1 and not window.clipped:
+        # Windows of one cell only step through the input.
+        return Axis(Window.unpooled(window.count), axis.in_stride * window.stride, axis.out_stride)
+    if window.count == 1 and not window.clipped:
+        # One window is global over the cells that it reads.
+        taps = window.kernel
+        whole = Window(taps, 1, taps, taps)
+        return Axis(whole, axis.in_stride * window.dilation, axis.out_stride)
+    return replace(axis, window=window)
+
+
+def _merged(outer: Axis, inner: Axis) -> Axis | None:
+    size = inner.window.size
+    if outer.in_stride != inner.in_stride * size:
+        return None
+    if not outer.window.pools and not inner.window.pools:
+        if outer.out_stride == inner.out_stride * size:
+            return replace(inner, window=Window.unpooled(outer.window.size * size))
+    elif inner.window.is_global and outer.window.pools and outer.window.dilation == 1:
+        return Axis(outer.window.absorbing(size), inner.in_stride, outer.out_stride)
+    return None

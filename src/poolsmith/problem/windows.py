@@ -1,0 +1,77 @@
+"""From a call's options and an input shape to a window for each pooled axis."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from poolsmith.errors import PoolValueError, bad_value
+from poolsmith.geometry.sizes import Padding, place_windows
+from poolsmith.geometry.window import Window
+from poolsmith.problem import arguments
+from poolsmith.problem.axes import pooled_axes
+from poolsmith.problem.options import Global, Options
+
+T = TypeVar("T")
+
+_NAMED_PADDINGS: dict[str, Padding] = {"valid": (0, 0), "same": "same", "same_lower": "same_lower"}
+#: Bounds the distance from a first tap to a last, so that no position overflows.
+_MOST_REACH = 1 << 56
+
+
+def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Window]:
+    entries = len(options.kernel) if arguments.is_sequence(options.kernel) else None
+    axes = pooled_axes(len(shape), options.axes, options.layout, entries)
+
+    def per_axis(name: str, parse: Callable[[str, Any], T]) -> list[T]:
+        value = getattr(options, name)
+        parsed = arguments.one_or_each(name, value, parse)
+        if not isinstance(parsed, list):
+            return [parsed] * len(axes)
+        if len(parsed) != len(axes):
+            rule = f"needs one entry for each of the {len(axes)} pooled axes"
+            hint = "; write unequal pads as [(before, after)]" if name == "padding" else ""
+            raise bad_value(name, value, rule + hint)
+        return parsed
+
+    if options.kernel is Global:
+        kernels = [max(shape[axis], 1) for axis in axes]
+    else:
+        kernels = per_axis("kernel", arguments.positive)
+    strides = kernels if options.stride is None else per_axis("stride", arguments.positive)
+    dilations = per_axis("dilation", arguments.positive)
+    paddings: list[Padding]
+    if isinstance(options.padding, str):
+        name = arguments.choice("padding", options.padding, _NAMED_PADDINGS)
+        paddings = [_NAMED_PADDINGS[name]] * len(axes)
+    else:
+        paddings = per_axis("padding", arguments.pads)
+    ceil_mode = arguments.flag("ceil_mode", options.ceil_mode)
+
+    windows = [
+        place_windows(shape[axis], kernel, stride, dilation, padding, ceil_mode)
+        for axis, kernel, stride, dilation, padding in zip(
+            axes, kernels, strides, dilations, paddings, strict=True
+        )
+    ]
+    if options.output_size is not None:
+        counts = per_axis("output_size", arguments.positive)
+        windows = [replace(w, count=count) for w, count in zip(windows, counts, strict=True)]
+    for axis, window in zip(axes, windows, strict=True):
+        _check_fit(axis, window)
+    if math.prod(kernels) > arguments.LIMIT:
+        raise bad_value("kernel", tuple(kernels), "a window may have at most 2**48 taps")
+    return dict(zip(axes, windows, strict=True))
+
+
+def _check_fit(axis: int, window: Window) -> None:
+    if window.count < 1 and window.size == 0:
+        raise PoolValueError(f"axis {axis} of x is empty: a pooled axis needs at least one window")
+    described = f"kernel={window.kernel} with stride={window.stride}, dilation={window.dilation}"
+    if window.count < 1:
+        raise PoolValueError(
+            f"{described}: no window fits axis {axis}; one spans {window.extent} cells, and the "
+            f"axis has {window.size} with padding=({window.before}, {window.after})"
+        )
+    if window.reach(window.count) > _MOST_REACH:
+        raise PoolValueError(f"{described}: windows may span at most 2**56 cells of axis {axis}")

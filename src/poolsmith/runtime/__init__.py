@@ -1,0 +1,1 @@
+"""Compiles, caches and runs code. It sees text, bytes and signatures, never a pooling problem."""

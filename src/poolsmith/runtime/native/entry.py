@@ -1,0 +1,122 @@
+"""The functions that Python calls, with the METH_FASTCALL convention.
+
+A repeated call never leaves native code: it is looked up by fingerprint, its result is allocated
+through NumPy's C API, and its kernel runs.
+"""
+
+from poolsmith.ir.expr import Expr, const
+from poolsmith.ir.stmt import Function
+from poolsmith.runtime.native import objects
+from poolsmith.runtime.native.words import WORD, Launch, Native, Python
+
+CACHE_LINE = 64
+
+
+def functions() -> list[Function]:
+    return [_new_result(), _execute(), _launch(), _recall()]
+
+
+def _new_array(b: Native, python: Expr, dtype: Expr, *layout: Expr | int) -> Expr:
+    b.external("Py_IncRef", dtype)  # The array takes over a reference.
+    return b.external("PyArray_NewFromDescr", b.get(python, Python.NDARRAY), dtype, *layout, 0)
+
+
+def _new_result() -> Function:
+    """NumPy aligns to 16 bytes only, and a store that straddles two cache lines costs double."""
+    b = Native("new_result", "python", "launch")
+    python, launch = b.parameters
+    size = b.call("stack_words", 1)
+    dtype, rank = b.get(launch, Launch.DTYPE), b.get(launch, Launch.RANK)
+    shape = launch + Launch.SHAPE * WORD
+    layout = rank, shape, shape + rank * WORD
+    result = b.variable("result", const(0))
+    with b.when(b.get(launch, Launch.ALIGNS).eq(0)):
+        b.assign(result, _new_array(b, python, dtype, *layout, 0, 0))
+    with b.otherwise():
+        b.set(size, 0, b.get(launch, Launch.Y_HIGH) + CACHE_LINE)
+        owner = _new_array(b, python, b.get(python, Python.BYTE_DTYPE), 1, size, 0, 0, 0)
+        with b.when(owner.ne(0)):
+            data = b.get(owner, objects.DATA) + (CACHE_LINE - 1) & -CACHE_LINE
+            view = _new_array(b, python, dtype, *layout, data, objects.WRITEABLE)
+            b.assign(result, view)
+            with b.when(view.ne(0)):
+                b.external("PyArray_SetBaseObject", view, owner)
+            with b.otherwise():
+                b.external("Py_DecRef", owner)
+    return b.returning(b.read(result))
+
+
+def _execute() -> Function:
+    """Pool `x` into `out`, or into a new array if that is None. Zero means an exception."""
+    b = Native("execute", "python", "record", "x", "out")
+    python, record, x, out = b.parameters
+    buffers = b.call("stack_words", 2)
+    # Another thread may drop the record from the cache while this one runs it.
+    b.external("Py_IncRef", record)
+    launch = b.get(record, objects.DATA)
+    result = b.variable("result", out)
+    with b.when(out.eq(b.get(python, Python.NONE))):
+        b.assign(result, b.call("new_result", python, launch))
+    with b.otherwise():
+        b.external("Py_IncRef", out)
+
+    scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
+    scratch = b.variable("scratch", const(0))
+    with b.when(scratch_bytes.ne(0) & b.read(result).ne(0)):
+        b.assign(scratch, b.external("PyMem_RawMalloc", scratch_bytes + CACHE_LINE))
+        with b.when(b.read(scratch).eq(0)):
+            b.external("Py_DecRef", b.read(result))
+            b.assign(result, b.external("PyErr_NoMemory"))
+
+    with b.when(b.read(result).ne(0) & b.get(launch, Launch.ITEMS).ne(0)):
+        b.set(buffers, 0, b.get(x, objects.DATA))
+        b.set(buffers, 1, b.get(b.read(result), objects.DATA))
+        thread = b.variable("thread", const(0))
+        with b.when(b.get(launch, Launch.RELEASES_GIL).ne(0)):
+            b.assign(thread, b.external("PyEval_SaveThread"))
+        aligned = b.read(scratch) + (CACHE_LINE - 1) & -CACHE_LINE
+        b.call("run", b.get(python, Python.TEAM), launch, buffers, aligned)
+        with b.when(b.read(thread).ne(0)):
+            b.external("PyEval_RestoreThread", b.read(thread))
+    with b.when(b.read(scratch).ne(0)):
+        b.external("PyMem_RawFree", b.read(scratch))
+    b.external("Py_DecRef", record)
+    return b.returning(b.read(result))
+
+
+def _launch() -> Function:
+    """`launch(record, x, out)`, for arrays that the caller has matched to the record."""
+    b = Native("launch", "self", "args", "count")
+    self, args, _ = b.parameters
+    python = b.get(self, objects.DATA)
+    return b.returning(b.call("execute", python, *(b.get(args, i) for i in range(3))))
+
+
+def _overlap(b: Native, launch: Expr, x: Expr, out: Expr) -> Expr:
+    distance = b.get(out, objects.DATA) - b.get(x, objects.DATA)
+    x_low, x_high, y_low, y_high = (
+        b.get(launch, field) for field in (Launch.X_LOW, Launch.X_HIGH, Launch.Y_LOW, Launch.Y_HIGH)
+    )
+    return (distance + y_low < x_high) & (x_low < distance + y_high)
+
+
+def _recall() -> Function:
+    """`recall(x, out, *options)`: run the launch that is stored for such a call, or pass it on."""
+    b = Native("recall", "self", "args", "count")
+    self, args, count = b.parameters
+    python, x, out = b.get(self, objects.DATA), b.get(args, 0), b.get(args, 1)
+    result = b.variable("result", const(0))
+    key = b.call("fingerprint", self, args, count)
+    with b.when(key.ne(0)):
+        record = b.variable("record", b.external("PyDict_GetItem", b.get(python, Python.LAUNCHES), key))
+        b.external("Py_DecRef", key)
+        with b.when(b.read(record).ne(0) & out.ne(b.get(python, Python.NONE))):
+            launch = b.get(b.read(record), objects.DATA)
+            with b.when(_overlap(b, launch, x, out)):
+                b.assign(record, 0)
+        with b.when(b.read(record).ne(0)):
+            b.assign(result, b.call("execute", python, b.read(record), x, out))
+        with b.otherwise():
+            on_miss = b.get(python, Python.ON_MISS)
+            b.assign(result, b.external("PyObject_Vectorcall", on_miss, args, count, 0))
+    return b.returning(b.read(result))

@@ -1,0 +1,145 @@
+"""Worker threads that wait in native code: they spin briefly after a job, and then sleep.
+
+Each member of a job starts on a slice of its own, which keeps repeated calls in that core's cache,
+and then takes from the others'. The caller therefore never waits for a worker that has not begun,
+and a caller that finds the team busy does its work alone.
+"""
+
+import time
+
+from poolsmith.geometry.window import ceil_div
+from poolsmith.ir.expr import Expr, const, minimum, select
+from poolsmith.ir.stmt import Function
+from poolsmith.ir.types import I32
+from poolsmith.runtime.native.words import WORD, Launch, Native, Seat, Team
+
+#: The states of a seat.
+_IDLE, _ASLEEP, _OFFERED, _WORKING = range(4)
+#: Bridges the gaps in a run of calls, yet soon leaves the core to other libraries' threads.
+_SPIN_NANOSECONDS = 100_000
+_CHUNKS_PER_MEMBER = 8
+
+
+def functions() -> list[Function]:
+    return [_take_chunks(), _worker_main(), _run()]
+
+
+def _seat(team: Expr, number: Expr) -> Expr:
+    return team + (number * Seat.SIZE + Team.SEATS) * WORD
+
+
+def _now(b: Native, timespec: Expr) -> Expr:
+    b.external("clock_gettime", time.CLOCK_MONOTONIC, timespec)
+    return b.get(timespec, 0) * 1_000_000_000 + b.get(timespec, 1)
+
+
+def _call_kernel(b: Native, launch: Expr, buffers: Expr, scratch: Expr, *items: Expr) -> Expr:
+    extents = launch + Launch.BATCH * WORD
+    return b.call(b.get(launch, Launch.KERNEL), buffers, scratch, extents, *items)
+
+
+def _take_chunks() -> Function:
+    b = Native("take_chunks", "team", "number")
+    team, number = b.parameters
+    launch, buffers, members = (b.get(team, f) for f in (Team.LAUNCH, Team.BUFFERS, Team.MEMBERS))
+    scratch = b.get(team, Team.SCRATCH) + number * b.get(launch, Launch.SCRATCH_BYTES)
+    chunk = b.let(ceil_div(b.get(launch, Launch.ITEMS) // members + 1, _CHUNKS_PER_MEMBER))
+    with b.loop(number, number + members) as turn:
+        seat = b.let(_seat(team, select(turn < members, turn, turn - members)))
+        with b.repeat() as more:
+            begin = b.atomic("fetch_add", seat, Seat.NEXT_ITEM, chunk)
+            end = b.get(seat, Seat.END_ITEM)
+            b.assign(more, begin + chunk < end)
+            with b.when(begin < end):
+                status = _call_kernel(b, launch, buffers, scratch, begin, minimum(begin + chunk, end))
+                with b.when(status.ne(0)):
+                    b.atomic("fetch_or", team, Team.STATUS, status)
+    return b.returning(const(0))
+
+
+def _worker_main() -> Function:
+    b = Native("worker_main", "seat")
+    (seat,) = b.parameters
+    timespec = b.call("stack_words", 2)
+    with b.repeat():
+        deadline = b.let(_now(b, timespec) + _SPIN_NANOSECONDS)
+        with b.repeat() as waiting:
+            b.do("pause")
+            b.assign(waiting, b.get(seat, Seat.STATE).eq(_IDLE) & (_now(b, timespec) < deadline))
+        with b.when(b.atomic("compare_exchange", seat, Seat.STATE, _IDLE, _ASLEEP).eq(_IDLE)):
+            b.external("PyThread_acquire_lock", b.get(seat, Seat.LOCK), 1)
+        offer = b.atomic("compare_exchange", seat, Seat.STATE, _OFFERED, _WORKING)
+        with b.when(offer.eq(_OFFERED)):
+            b.call("take_chunks", b.get(seat, Seat.TEAM), b.get(seat, Seat.NUMBER))
+            b.set(seat, Seat.STATE, _IDLE)
+    return b.returning(const(0))
+
+
+def _hire(b: Native, team: Expr, threads: Expr) -> Expr:
+    """Start the workers that are missing, and return how many members there can be."""
+    with b.loop(b.get(team, Team.WORKERS) + 1, threads):
+        number = b.get(team, Team.WORKERS) + 1
+        seat, lock = b.let(_seat(team, number)), b.external("PyThread_allocate_lock")
+        with b.when(lock.ne(0)):
+            b.external("PyThread_acquire_lock", lock, 1)
+            for field, value in ((Seat.LOCK, lock), (Seat.TEAM, team), (Seat.NUMBER, number)):
+                b.set(seat, field, value)
+            thread = b.external("PyThread_start_new_thread", b.get(team, Team.WORKER_MAIN), seat)
+            with b.when(thread.ne(-1)):
+                b.set(team, Team.WORKERS, number)
+            with b.otherwise():
+                b.external("PyThread_free_lock", lock)
+    return b.let(minimum(threads, b.get(team, Team.WORKERS) + 1))
+
+
+def _offer(b: Native, seat: Expr, wakes: Expr) -> None:
+    before = b.atomic("compare_exchange", seat, Seat.STATE, _IDLE, _OFFERED)
+    with b.when(before.eq(_ASLEEP) & wakes):
+        b.set(seat, Seat.STATE, _OFFERED)
+        b.external("PyThread_release_lock", b.get(seat, Seat.LOCK))
+
+
+def _dismiss(b: Native, seat: Expr) -> None:
+    """Withdraw an offer that was not taken up, or else wait for the worker to finish."""
+    b.atomic("compare_exchange", seat, Seat.STATE, _OFFERED, _IDLE)
+    spins = b.variable("spins", const(0))
+    with b.repeat() as waiting:
+        b.assign(waiting, b.get(seat, Seat.STATE).eq(_WORKING))
+        b.assign(spins, b.read(spins) + 1)
+        with b.when(b.read(spins) > 2000):
+            b.external("sched_yield", returns=I32)  # The worker may be waiting for this very core.
+        with b.otherwise():
+            b.do("pause")
+
+
+def _run() -> Function:
+    """Do all of a launch's items, and return the bitwise or of the kernel's statuses."""
+    b = Native("run", "team", "launch", "buffers", "scratch")
+    team, launch, buffers, scratch = b.parameters
+    timespec = b.call("stack_words", 2)
+    threads, items = b.get(launch, Launch.THREADS), b.get(launch, Launch.ITEMS)
+    status, busy = b.variable("status", const(0)), b.variable("busy", const(1))
+    with b.when(threads > 1):
+        b.assign(busy, b.atomic("exchange", team, Team.BUSY, 1))
+    with b.when(b.read(busy).ne(0)):
+        b.assign(status, _call_kernel(b, launch, buffers, scratch, const(0), items))
+    with b.otherwise():
+        members = _hire(b, team, threads)
+        job = launch, buffers, scratch, members, const(0)
+        for field, value in enumerate(job, Team.LAUNCH):
+            b.set(team, field, value)
+        with b.loop(0, members) as number:
+            b.set(_seat(team, number), Seat.NEXT_ITEM, items * number // members)
+            b.set(_seat(team, number), Seat.END_ITEM, items * (number + 1) // members)
+        # Waking costs more than a short call gains, unless more calls are likely to follow.
+        in_a_run = _now(b, timespec) - b.get(team, Team.LAST_USED) < _SPIN_NANOSECONDS
+        wakes = b.let(b.get(launch, Launch.WAKES).ne(0) | in_a_run)
+        with b.loop(1, members) as number:
+            _offer(b, _seat(team, number), wakes)
+        b.call("take_chunks", team, 0)
+        with b.loop(1, members) as number:
+            _dismiss(b, _seat(team, number))
+        b.assign(status, b.get(team, Team.STATUS))
+        b.set(team, Team.LAST_USED, _now(b, timespec))
+        b.set(team, Team.BUSY, 0)
+    return b.returning(b.read(status))

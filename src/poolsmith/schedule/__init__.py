@@ -1,0 +1,1 @@
+"""How a problem is computed: a file per strategy, what they share, and the choice among them."""

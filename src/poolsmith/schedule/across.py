@@ -1,0 +1,220 @@
+"""Global windows and wide blocks, with few channels or none: lanes run across a window's taps.
+
+Each output gathers a group of partial results side by side. Groups are then halved again and again,
+those of many outputs in the same shuffles, until one lane per output is left. Float sums thus have
+an order of their own, which depends on the window and the vector width alone.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.geometry.window import ceil_div
+from poolsmith.ir.builder import Builder
+from poolsmith.ir.expr import Expr, const
+from poolsmith.schedule.cost import Tally
+from poolsmith.schedule.lanes import (
+    Flags,
+    Ints,
+    addresses,
+    keep,
+    permute,
+    power_of_two,
+    spread,
+)
+from poolsmith.schedule.looped import ENOUGH_CHAINS, output_steps
+from poolsmith.schedule.nest import Tile
+from poolsmith.schedule.source import Reader
+from poolsmith.schedule.stage import Stage, Strategy, Task
+from poolsmith.schedule.taps import fold_axes, fold_known, fold_range
+
+#: A window of more groups than this is walked by a loop.
+_MOST_UNROLLED_GROUPS = 8
+_MOST_VECTORS = 32
+
+
+@dataclass(frozen=True)
+class Across(Strategy):
+    #: The taps of one window that lie side by side.
+    group: int
+    #: A loop walks the groups, and a tile has one window.
+    loops: bool
+
+    def specialises(self, task: Task, axis: int) -> bool:
+        return axis == task.pooled[-1]
+
+    def describe(self, task: Task) -> str:
+        return f"{self.lanes} lanes across the taps, {self.group} of each window at a time"
+
+    def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
+        row = _Row(self, stage, tile)
+        outer = list(zip(stage.task.axes, tile, strict=True))
+        del outer[stage.task.pooled[-1]]
+        states = fold_axes(b, stage.reducer, row.empty, outer, lambda base: row.fold(b, base))
+        slots = row.slots
+        while slots.shape[1] > 1:
+            states, slots = _halve(stage.reducer, states, slots)
+
+        sizes = [span.size for span in tile]
+        outputs = []
+        for cells in self.output_packing(stage.task, tile).vectors():
+            numbers = np.ravel_multi_index(tuple(cells.coordinates.T), sizes)
+            outputs.append((cells, _pick(states, numbers, cells.live)))
+        stage.sink.write(b, tile, outputs)
+
+
+class _Row:
+    """The taps of a tile's windows along the innermost pooled axis."""
+
+    def __init__(self, strategy: Across, stage: Stage, tile: Tile) -> None:
+        task, axis = stage.task, stage.task.pooled[-1]
+        self._stage, self._lanes, self._group = stage, strategy.lanes, strategy.group
+        self._loops = strategy.loops
+        window, span, self._step = task.windows[axis], tile[axis], task.in_strides[axis]
+        self._corner = window.position(span.start) * self._step
+
+        sides = [range(span.size) for span in tile]
+        steps = output_steps(task)
+        steps[axis] = window.stride * self._step
+        # Each of these is indexed [output, tap of the group, channel], as `slots` is.
+        self._starts = addresses(sides[: axis + 1], steps[: axis + 1])[:, None, None]
+        self._starts = self._starts + addresses(sides[axis + 1 :], steps[axis + 1 :])
+        taps = np.array([window.taps((span.like or 0) + j) for j in range(span.size)])
+        self._first, self._stop = np.resize(taps, (len(self._starts), 2)).T[:, :, None, None]
+        shape = (len(self._starts), self._group, self._starts.shape[2])
+        self.slots = np.arange(math.prod(shape)).reshape(shape)
+        vectors = ceil_div(self.slots.size, self._lanes)
+        self.empty = [spread(stage.reducer.identity, self._lanes)] * vectors
+
+    def fold(self, b: Builder, base: Expr) -> list[State]:
+        reducer, group = self._stage.reducer, self._group
+        base += self._corner
+        first, stop = int(self._first.min()), int(self._stop.max())
+        numbers = range(first // group, ceil_div(stop, group) if first < stop else 0)
+        whole = range(ceil_div(first, group), stop // group)
+        if self._loops and whole:
+
+            def term(number: Expr) -> list[State]:
+                moved = base + (number - whole.start) * (group * self._step)
+                return self._read(moved, whole[:1])[0]
+
+            bounds = const(whole.start), const(whole.stop)
+            parts = [
+                *self._read(base, range(numbers.start, whole.start)),
+                fold_range(b, reducer, self.empty, bounds, whole.stop, term),
+                *self._read(base, range(whole.stop, numbers.stop)),
+            ]
+        else:
+            parts = self._read(base, numbers)
+        by_vector = zip(*parts, strict=True)
+        return [fold_known(reducer, list(enumerate(terms))) for terms in by_vector] or self.empty
+
+    def _read(self, base: Expr, groups: range) -> list[list[State]]:
+        """The vectors of each of some groups of taps."""
+        if not groups:
+            return []
+        reads = []
+        for number in groups:
+            tap = number * self._group
+            # A last, partial group steps back over taps already counted, to load a whole vector.
+            start = np.maximum(np.minimum(tap, self._stop - self._group), np.minimum(tap, self._first))
+            taps = start + np.arange(self._group)[:, None]
+            present = (taps >= self._first) & (taps < self._stop)
+            arrays = self._starts + taps * self._step, present, present & (taps >= tap)
+            reads.append([_in_vectors(np.broadcast_to(a, self.slots.shape), self._lanes) for a in arrays])
+        stage = self._stage
+        everywhere = np.concatenate([offsets[present] for offsets, present, _ in reads])
+        reader = Reader(stage.source, base, everywhere, self._lanes, stage.task.target.masks)
+        return [
+            [
+                keep(reader.read(offsets, present), counted, stage.reducer.identity)
+                if counted.any()
+                else self.empty[0]
+                for offsets, present, counted in zip(*read, strict=True)
+            ]
+            for read in reads
+        ]
+
+
+def _in_vectors(values: np.ndarray, lanes: int) -> np.ndarray:
+    """Rows of `lanes` values, the last one filled up with zeros."""
+    flat = np.zeros(ceil_div(values.size, lanes) * lanes, values.dtype)
+    flat[: values.size] = values.ravel()
+    return flat.reshape(-1, lanes)
+
+
+def _pick(states: list[State], slots: Ints, live: Flags) -> State:
+    return permute(states.__getitem__, *np.divmod(slots, len(live)), live)
+
+
+def _halve(reducer: Reducer, states: list[State], slots: Ints) -> tuple[list[State], Ints]:
+    lanes = states[0][0].type.lanes
+    low, high = np.split(slots, 2, axis=1)
+    rows = (_in_vectors(a, lanes) for a in (low, high, np.ones(low.shape, np.bool_)))
+    halved = [
+        reducer.combine(_pick(states, left, live), _pick(states, right, live))
+        for left, right, live in zip(*rows, strict=True)
+    ]
+    return halved, np.arange(low.size).reshape(low.shape)
+
+
+def suits(task: Task) -> bool:
+    """Whether windows are long runs of memory, and too far apart to share a vector."""
+    if not task.pooled:
+        return False
+    axis = task.pooled[-1]
+    window, lanes = task.windows[axis], task.weights.lanes
+    channels = math.prod(task.sizes[axis + 1 :])
+    return (
+        window.dilation == 1
+        and min(window.most_taps, window.stride) >= 4
+        and 2 * max(channels, abs(task.in_strides[axis])) <= max(lanes, 8)
+        and channels < lanes
+        and channels // math.gcd(channels, lanes) <= 7
+        and task.variants(axis, 1) <= 5
+    )
+
+
+def candidates(task: Task) -> Iterator[Across]:
+    axis, lanes = task.pooled[-1], task.weights.lanes
+    window = task.windows[axis]
+    channels = math.prod(task.sizes[axis + 1 :])
+    group = min(power_of_two(window.most_taps), lanes // math.gcd(lanes, channels))
+    tilings = [(axis, 1)]
+    loops = window.kernel > group * _MOST_UNROLLED_GROUPS
+    if loops:
+        while group * channels < lanes * ENOUGH_CHAINS:
+            group *= 2
+    else:
+        for lane_axis in range(axis, -1, -1):
+            if lane_axis < axis and task.windows[lane_axis].clipped:
+                break
+            sides = {*task.lane_sides(lane_axis, 2), *(1 << n for n in range(6))}
+            tilings += [(lane_axis, side) for side in sorted(sides) if side <= task.sizes[lane_axis]]
+
+    rows = max(1, math.prod(task.windows[i].most_taps for i in task.pooled[:-1]))
+    groups = ceil_div(window.most_taps, group)
+    for lane_axis, side in tilings:
+        tile = task.sides_from(lane_axis, side)
+        vectors = ceil_div(math.prod(tile) * group, lanes)
+        if vectors > _MOST_VECTORS and tile != task.sides_from(axis, 1):
+            continue
+        written = min(groups, 2) if loops else groups
+        spacing = max(1, abs(task.in_strides[axis]) / channels)
+        spacing *= max(1, min(lanes, window.stride) / group)
+        tally = Tally(task.weights, task.target)
+        tally.loads(vectors * written * spacing, rows * groups / written)
+        if spacing > 1 or (group * channels < lanes and window.stride != group):
+            tally.shuffles(vectors * written, spacing + 1, rows * groups / written)
+        tally.combines(vectors * written, rows * groups / written)
+        tally.loop(rows)
+        halvings = vectors + math.log2(max(1, min(group, lanes) / vectors))
+        tally.shuffles(2 * halvings, 2)
+        tally.combines(halvings)
+        tally.stores(task.output_vectors(tile, lane_axis, lanes))
+        tally.spills(vectors if rows > 1 else 0)
+        estimate = tally.total(task.tiles(tile), task.variants(axis, tile[axis]))
+        yield Across(tile, lane_axis, lanes, estimate, group, loops)

@@ -1,0 +1,103 @@
+"""Picks the strategy for a problem, can say why, and writes its kernel."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from poolsmith.arithmetic.convert import swap_bytes
+from poolsmith.arithmetic.reducers import REDUCERS, Reducer, State
+from poolsmith.geometry.window import ceil_div
+from poolsmith.ir.builder import Builder
+from poolsmith.ir.expr import Buffer, const
+from poolsmith.ir.stmt import Kernel
+from poolsmith.ir.types import U8
+from poolsmith.problem.problem import Problem
+from poolsmith.schedule import across, lines
+from poolsmith.schedule.cost import MOST_INSTRUCTIONS, Weights
+from poolsmith.schedule.direct import cheapest, choose_direct
+from poolsmith.schedule.nest import Share, Span
+from poolsmith.schedule.sink import Result
+from poolsmith.schedule.source import Source
+from poolsmith.schedule.stage import Stage, Strategy, Task
+from poolsmith.target import Target
+
+#: Batches of at least this many are all scheduled alike.
+_LARGE_BATCH = 1024
+#: Work is cut into items of at most about this many cycles, if its axes allow.
+_ITEM_CYCLES = 2000
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Everything that shapes a kernel. It serves any batch of at least `problem.batch`."""
+
+    problem: Problem
+    target: Target
+    strategy: Strategy
+    #: How many of the outermost axes are cut into items of work.
+    depth: int
+
+    @cached_property
+    def task(self) -> Task:
+        return _task(self.problem, self.target)
+
+    def items(self, batch: int) -> int:
+        sizes = (batch, *self.task.sizes[1 : self.depth])
+        return math.prod(map(ceil_div, sizes, self.strategy.sides))
+
+    def describe(self) -> str:
+        tile = " x ".join(map(str, self.strategy.sides))
+        return f"{self.strategy.describe(self.task)}; tiles of {tile} outputs"
+
+    def kernel(self) -> Kernel:
+        problem, task = self.problem, self.task
+        reducer = _reducer(problem, self.target)
+
+        def lift(stored: State) -> State:
+            return reducer.lift(swap_bytes(stored[0]) if problem.byte_swapped else stored[0])
+
+        b = Builder()
+        x = Buffer("x", problem.source.storage)
+        y = Buffer("y", problem.result.format.storage, writable=True)
+        scratch = Buffer("scratch", U8, writable=True)
+        share = Share(b.symbol("batch"), self.depth, b.symbol("begin"), b.symbol("end"))
+        source, sink = Source((x,), const(0), lift), Result(y, problem, reducer)
+        region = tuple(Span(const(0), size, 0) for size in task.sizes)
+        self.strategy.write(b, Stage(task, reducer, source, sink, scratch), region, share)
+        scratch_bytes = self.strategy.scratch_bytes(task)
+        return Kernel(
+            (x, y), scratch, scratch_bytes, (share.batch,), share.begin, share.end, b.block, const(0)
+        )
+
+
+def _reducer(problem: Problem, target: Target) -> Reducer:
+    return REDUCERS[problem.op](problem.numerics, target)
+
+
+def _task(problem: Problem, target: Target) -> Task:
+    reducer, divisor = _reducer(problem, target), problem.numerics.most_divisor
+    weights = Weights.of(reducer, problem.source.storage, divisor, target)
+    sizes = tuple(axis.window.count for axis in problem.axes)
+    return Task(problem.axes, sizes, (0,) * len(sizes), weights, target)
+
+
+def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
+    """The schedule, and about how many cycles it will take."""
+    batch = min(1 << problem.batch.bit_length() - 1, _LARGE_BATCH)
+    schedule = _choose(problem.with_batch(batch), target)
+    return schedule, schedule.strategy.estimate.cycles * problem.batch / batch
+
+
+@lru_cache(maxsize=256)
+def _choose(problem: Problem, target: Target) -> Schedule:
+    task = _task(problem, target)
+    strategies = [choose_direct(task)]
+    if not across.suits(task):
+        strategies += lines.candidates(task)
+    strategy = cheapest(strategies, MOST_INSTRUCTIONS)
+
+    steps = list(map(ceil_div, task.sizes, strategy.sides))
+    depth = 1
+    while depth < len(steps) and strategy.estimate.cycles > _ITEM_CYCLES * math.prod(steps[:depth]):
+        depth += 1
+    return Schedule(problem.with_batch(strategy.sides[0]), target, strategy, depth)

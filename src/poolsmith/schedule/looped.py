@@ -1,0 +1,84 @@
+"""Any window: a few vectors of outputs accumulate while loops walk the taps.
+
+The code's size does not depend on the window, and clipping is worked out at run time, so this
+strategy always applies. Lanes run along axes that are never clipped: channels, or a padded row.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolsmith.arithmetic.reducers import State
+from poolsmith.ir.builder import Builder
+from poolsmith.ir.expr import Expr
+from poolsmith.schedule.cost import Estimate, Tally
+from poolsmith.schedule.lanes import count_vectors, spread
+from poolsmith.schedule.nest import Tile
+from poolsmith.schedule.source import Reader
+from poolsmith.schedule.stage import Stage, Strategy, Task
+from poolsmith.schedule.taps import fold_axes
+
+#: Independent accumulators that it takes to hide the latency of combining.
+ENOUGH_CHAINS = 4
+
+
+@dataclass(frozen=True)
+class Looped(Strategy):
+    def specialises(self, task: Task, axis: int) -> bool:
+        return False
+
+    def describe(self, task: Task) -> str:
+        along = "the row" if any(self.sides[axis] > 1 for axis in task.pooled) else "channels"
+        return f"looped taps, {self.lanes} lanes along {along}"
+
+    def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
+        task = stage.task
+        outputs = self.output_packing(task, tile).vectors()
+        offsets = [cells.offsets(output_steps(task)) for cells in outputs]
+        present = np.concatenate([o[c.live] for o, c in zip(offsets, outputs, strict=True)])
+
+        def term(base: Expr) -> list[State]:
+            reader = Reader(stage.source, base, present, self.lanes, task.target.masks)
+            return [reader.read(o, cells.live) for o, cells in zip(offsets, outputs, strict=True)]
+
+        empty = [spread(stage.reducer.identity, self.lanes)] * len(outputs)
+        states = fold_axes(b, stage.reducer, empty, list(zip(task.axes, tile, strict=True)), term)
+        stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
+
+
+def output_steps(task: Task) -> list[int]:
+    """How far apart in the input the windows of neighbouring outputs lie."""
+    return [0 if a.window.clipped else a.window.stride * a.in_stride for a in task.axes]
+
+
+def candidates(task: Task) -> Iterator[Looped]:
+    last = len(task.axes) - 1
+    yield _tiling(task, (1,) * len(task.axes), last)
+    most_vectors = task.target.registers // 2 // len(task.weights.part_bytes)
+    for lane_axis in range(last, -1, -1):
+        if task.windows[lane_axis].clipped and task.sizes[lane_axis] > 1:
+            break
+        for side in task.lane_sides(lane_axis, most_vectors):
+            yield _tiling(task, task.sides_from(lane_axis, side), lane_axis)
+
+
+def _tiling(task: Task, sides: tuple[int, ...], lane_axis: int) -> Looped:
+    steps = output_steps(task)
+    lanes = task.lanes_for(sides[lane_axis:], task.out_strides[lane_axis:])
+    stored = task.output_vectors(sides, lane_axis, lanes)
+    loaded = count_vectors(sides, steps, lane_axis, lanes)
+    taps = max(1, math.prod(window.most_taps for window in task.windows))
+    tally = Tally(task.weights, task.target)
+    tally.loads(loaded, taps)
+    if any(n > 1 and a != b for n, a, b in zip(sides, steps, task.out_strides, strict=True)):
+        tally.shuffles(stored, min(lanes, loaded / stored + 0.75), taps)
+    tally.combines(stored, taps * max(1, ENOUGH_CHAINS / stored))
+    for _ in task.pooled:
+        tally.combines(stored)
+        tally.loop(taps / len(task.pooled) + 4)
+    tally.stores(stored)
+    tally.spills(stored)
+    estimate: Estimate = tally.total(task.tiles(sides), 2)
+    return Looped(sides, lane_axis, lanes, estimate)

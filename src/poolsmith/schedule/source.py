@@ -1,0 +1,69 @@
+"""Reads a tile's cells with the fewest loads, and never a byte beyond the array's ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolsmith.arithmetic.reducers import State
+from poolsmith.ir.expr import Buffer, Expr, load
+from poolsmith.schedule.lanes import Flags, Ints, cover, locate, permute
+
+
+@dataclass(frozen=True)
+class Source:
+    """Buffers that are indexed alike, and how their elements become a reducer's state."""
+
+    buffers: tuple[Buffer, ...]
+    origin: Expr
+    lift: Callable[[State], State]
+
+
+class Reader:
+    """Loads from around `base`, given every offset from it that is known to be in the array.
+
+    A load may cross a gap between two such offsets if the gap is shorter than a vector, as it then
+    lies in pages that the array occupies.
+    """
+
+    def __init__(self, source: Source, base: Expr, present: Ints, lanes: int, masks: bool) -> None:
+        self._source, self._base = source, source.origin + base
+        self._lanes, self._masks = np.arange(lanes), masks
+        self._present = present = np.unique(present)
+        breaks = np.flatnonzero(np.diff(present) > lanes)
+        self._firsts = np.append(present[:1], present[breaks + 1])
+        self._lasts = np.append(present[breaks], present[-1:])
+        self._cover: tuple[Ints, Ints] | None = None
+
+    def read(self, offsets: Ints, live: Flags) -> State:
+        starts = (offsets - self._lanes)[live]
+        if (starts == starts[0]).all():
+            return self._source.lift(self._vector(int(starts[0]), int(offsets[live][0])))
+        # Strided reads draw on one grid of loads, which the taps of a tile then share.
+        if self._cover is None:
+            groups = list(cover(self._present, len(self._lanes), not self._masks))
+            self._cover = (
+                self._present[[group.start for group in groups]],
+                self._present[[group.stop - 1 for group in groups]],
+            )
+        firsts = self._cover[0].tolist()
+        numbers, lanes = locate(offsets, live, *self._cover)
+        return self._source.lift(
+            permute(lambda n: self._vector(firsts[n], firsts[n]), numbers, lanes, live)
+        )
+
+    def _vector(self, start: int, wanted: int) -> State:
+        """The vector at `start`, as far as it lies in the stretch of memory around `wanted`."""
+        count = len(self._lanes)
+        stretch = np.searchsorted(self._lasts, wanted)
+        first, last = int(self._firsts[stretch]), int(self._lasts[stretch])
+        mask = None
+        if start < first or start + count - 1 > last:
+            safe = (self._lanes >= first - start) & (self._lanes <= last - start)
+            if not self._masks and last - first + 1 >= count:
+                moved = min(max(start, first), last - count + 1)
+                whole, lanes = self._vector(moved, wanted), self._lanes + (start - moved)
+                return permute(lambda _: whole, lanes * 0, lanes, safe)
+            mask = tuple(safe.tolist())
+        index = self._base + start
+        return tuple(load(buffer, index, count, mask) for buffer in self._source.buffers)

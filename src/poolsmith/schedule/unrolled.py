@@ -1,0 +1,155 @@
+"""Small windows: a tile of outputs as straight-line code, folded axis by axis in registers.
+
+Lanes mirror memory, so the one routine covers every layout. With many channels they run along the
+channels and nothing is shuffled. With few or none they run along the row, and with small planes
+across rows and planes too; a tap along such an axis is then a shuffle of the vectors folded so far.
+Tiles at the border get code of their own, so no tap is ever tested at run time.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.geometry.window import Window
+from poolsmith.ir.builder import Builder
+from poolsmith.ir.expr import const
+from poolsmith.schedule.cost import Estimate, Tally
+from poolsmith.schedule.lanes import Cells, addresses, count_vectors, keep, spread
+from poolsmith.schedule.nest import Tile
+from poolsmith.schedule.source import Reader
+from poolsmith.schedule.stage import Stage, Strategy, Task
+from poolsmith.schedule.taps import BLOCK, fold_known
+
+#: The states of some cells, of which the axes folded so far count outputs and the rest inputs.
+Fetch = Callable[[Cells], State]
+
+_MOST_VECTORS = 32
+#: Tile sides to try along axes whose windows overlap, where neighbours share loads and folds.
+_SHARING_SIDES = (1, 2, 4, 6, 8)
+
+
+@dataclass(frozen=True)
+class Unrolled(Strategy):
+    def specialises(self, task: Task, axis: int) -> bool:
+        return True
+
+    def describe(self, task: Task) -> str:
+        pooled_lanes = sum(axis >= self.lane_axis for axis in task.pooled)
+        along = ("channels", "the row", "rows and planes")[min(pooled_lanes, 2)]
+        return f"unrolled windows, {self.lanes} lanes along {along}"
+
+    def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
+        task, reducer = stage.task, stage.reducer
+        firsts = [span.like or 0 for span in tile]
+        box = [w.cells(j, span.size) for w, j, span in zip(task.windows, firsts, tile, strict=True)]
+        outputs = self.output_packing(task, tile).vectors()
+        if not all(box):
+            stage.sink.write(b, tile, [(c, spread(reducer.identity, self.lanes)) for c in outputs])
+            return
+
+        strides = task.in_strides
+        base = const(0)
+        for axis, span, first in zip(task.axes, tile, firsts, strict=True):
+            base += (span.start - first) * (axis.window.stride * axis.in_stride)
+        reader = Reader(stage.source, base, addresses(box, strides), self.lanes, task.target.masks)
+        fetch = read = _remembered(lambda c: reader.read(c.offsets(task.in_strides), c.live))
+        for i in task.pooled:
+            if i >= self.lane_axis and fetch is not read:
+                fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
+            fetch = _remembered(partial(_fold, reducer, fetch, i, task.windows[i]))
+            box[i] = list(range(firsts[i], firsts[i] + tile[i].size))
+            strides[i] *= task.windows[i].stride
+        states = [fetch(Cells(cells.coordinates + firsts, cells.live)) for cells in outputs]
+        stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
+
+
+def _remembered(fetch: Fetch) -> Fetch:
+    states: dict[bytes, State] = {}
+
+    def remembering(cells: Cells) -> State:
+        key = cells.key()
+        if key not in states:
+            states[key] = fetch(cells)
+        return states[key]
+
+    return remembering
+
+
+def _fold(reducer: Reducer, fetch: Fetch, axis: int, window: Window, cells: Cells) -> State:
+    starts = cells.coordinates[:, axis] * window.stride - window.before
+    terms = []
+    for tap in range(window.kernel):
+        positions = starts + tap * window.dilation
+        inside = (positions >= 0) & (positions < window.size)
+        live = cells.live & inside
+        if live.any():
+            coordinates = cells.coordinates.copy()
+            coordinates[:, axis] = positions
+            state = fetch(Cells(coordinates, live))
+            if (live != cells.live).any():
+                state = keep(state, inside, reducer.identity)
+            terms.append(((int(positions[0]) + window.before) // window.dilation, state))
+    return fold_known(reducer, terms) if terms else spread(reducer.identity, len(cells.live))
+
+
+def candidates(task: Task) -> Iterator[Unrolled]:
+    if any(window.kernel > BLOCK for window in task.windows):
+        return
+    for lane_axis in range(len(task.axes)):
+        sharing = [i for i in task.pooled if i < lane_axis and task.windows[i].overlaps][-2:]
+        choices = [sorted({min(n, task.sizes[i]) for n in _SHARING_SIDES}) for i in sharing]
+        for side in task.lane_sides(lane_axis, _MOST_VECTORS):
+            for chosen in itertools.product(*choices):
+                sides = list(task.sides_from(lane_axis, side))
+                for i, n in zip(sharing, chosen, strict=True):
+                    sides[i] = n
+                reaches = [w.reach(n) for w, n in zip(task.windows, sides, strict=True)]
+                lanes = max(
+                    task.lanes_for(reaches[lane_axis:], task.in_strides[lane_axis:]),
+                    task.lanes_for(sides[lane_axis:], task.out_strides[lane_axis:]),
+                )
+                estimate = _estimate(task, sides, lane_axis, lanes)
+                yield Unrolled(tuple(sides), lane_axis, lanes, estimate)
+
+
+def _estimate(task: Task, sides: list[int], lane_axis: int, lanes: int) -> Estimate:
+    tally, windows, strides = Tally(task.weights, task.target), task.windows, task.in_strides
+    # Along lanes the gaps between taps take room; along other axes they do not.
+    counts = [
+        max(1, min(w.size, w.reach(n), math.inf if i >= lane_axis else n * w.kernel))
+        for i, (w, n) in enumerate(zip(windows, sides, strict=True))
+    ]
+    box = [int(count) for count in counts]
+    vectors = count_vectors(box, strides, lane_axis, lanes)
+    stored = task.output_vectors(sides, lane_axis, lanes)
+    tally.loads(vectors)
+    from_memory, live = True, 1.0
+    for i in task.pooled:
+        window, taps = windows[i], windows[i].most_taps
+        box[i] = sides[i]
+        strides[i] *= window.stride
+        last = i == task.pooled[-1] and i >= lane_axis
+        folded = stored if last else count_vectors(box, strides, lane_axis, lanes)
+        combines: float = taps - 1
+        if i < lane_axis:
+            if task.weights.exact and window.overlaps:
+                shared = window.stride + math.log2(max(taps / window.stride, 1)) / 2
+                combines = min(combines, shared + (combines - shared) / sides[i])
+            live = live * sides[i] if live > 1 else sides[i]
+            live *= taps if i == task.pooled[-1] else 1
+        elif from_memory and (not last or strides[lane_axis:] == task.out_strides[lane_axis:]):
+            tally.loads(max(0, folded * taps - vectors))
+        else:
+            tally.shuffles(folded * taps, min(lanes, vectors, vectors / folded + 0.75))
+        tally.combines(folded * combines)
+        vectors, from_memory = folded, False
+    if all(i < lane_axis for i in task.pooled) and strides[lane_axis:] != task.out_strides[lane_axis:]:
+        taps = math.prod(window.most_taps for window in windows)
+        tally.shuffles(stored * taps, min(lanes, vectors / stored + 0.75))
+    tally.stores(stored)
+    tally.spills(live)
+    copies = math.prod(task.variants(i, sides[i]) for i in task.pooled)
+    return tally.total(task.tiles(sides), copies)

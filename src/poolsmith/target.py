@@ -1,0 +1,40 @@
+"""What a machine can do, as plain data. The runtime fills it in; schedules and printers read it."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str = ""
+    vector_bytes: int = 16
+    registers: int = 16
+    #: Loads and stores can leave lanes out at no cost.
+    masks: bool = False
+    #: Narrowest element, in bytes, that one instruction permutes freely across two vectors.
+    permute_bytes: int = 4
+    #: float16 converts to and from float32 in hardware.
+    converts_half: bool = False
+    #: The float max and min instructions propagate NaN.
+    max_keeps_nan: bool = False
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+SSE2 = Target("x86_64-unknown-linux-gnu", "x86-64")
+AVX2 = replace(SSE2, cpu="haswell", vector_bytes=32, permute_bytes=8, converts_half=True)
+AVX512 = replace(
+    AVX2, cpu="skylake-avx512", vector_bytes=64, registers=32, masks=True, permute_bytes=2
+)
+AVX512_VBMI = replace(AVX512, cpu="icelake-server", permute_bytes=1)
+NEON = Target(
+    "aarch64-unknown-linux-gnu",
+    "generic",
+    registers=32,
+    permute_bytes=1,
+    converts_half=True,
+    max_keeps_nan=True,
+)
