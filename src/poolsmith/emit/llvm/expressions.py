@@ -3,7 +3,7 @@
 from poolsmith.emit.llvm import memory
 from poolsmith.emit.llvm.text import Body, Value, constant, type_name
 from poolsmith.ir.expr import Buffer, Expr
-from poolsmith.ir.types import BOOL, Type
+from poolsmith.ir.types import BOOL, INDEX, Type
 
 #: The instruction for signed, unsigned and float operands.
 _INSTRUCTIONS = {
@@ -39,7 +39,9 @@ def address(body: Body, buffer: Buffer, index: Expr) -> str:
         base = address(body, buffer, index.args[0])
         return memory.advance(body, base, buffer.element, index.args[1].values[0])
     offset = evaluate(body, index).name
-    return memory.advance(body, body.known[buffer].name, buffer.element, offset)
+    base = memory.advance(body, body.known[buffer].name, buffer.element, offset)
+    # Hides the base from loop strength reduction, which is very slow on a tile's many accesses.
+    return body.pure(INDEX, f"freeze ptr {base}").name
 
 
 def _compute(body: Body, expr: Expr) -> Value:

@@ -1,0 +1,1 @@
+"""Times poolsmith beside its peers and the memory floor. Run it with `make bench`."""

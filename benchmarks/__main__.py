@@ -1,0 +1,38 @@
+import argparse
+import gc
+import os
+import tempfile
+import warnings
+from pathlib import Path
+
+from benchmarks import overheads, speed
+from benchmarks.cases import WORKLOADS, random_cases, read_cases
+from poolsmith.runtime.host import host_target
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("--workloads", type=Path, default=WORKLOADS, help="a CSV file of shapes")
+    parser.add_argument("--set", default="cnn", help="which of its sets to run")
+    parser.add_argument("--seed", type=int, help="draw random shapes instead")
+    parser.add_argument("--only", default="", help="run the cases whose names contain this")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    args = parser.parse_args()
+    cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
+    cases = [case for case in cases if args.only in str(case)]
+    if not cases:
+        parser.error("no case matches")
+
+    warnings.filterwarnings("ignore", module="benchmarks.peers")
+    gc.freeze()  # A full collection of the peers' modules would be charged to whoever was running.
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["POOLSMITH_CACHE_DIR"] = empty_cache
+        overheads.report_compiling(cases)
+        print(f"kernels for {host_target().cpu}, {8 * host_target().vector_bytes}-bit vectors")
+        overheads.report_dispatch()
+        overheads.report_memory(cases)
+        for threads in args.threads:
+            speed.report(cases, threads)
+
+
+main()

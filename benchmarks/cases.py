@@ -1,0 +1,124 @@
+"""Workloads: rows of a CSV file, each standing for every listed dtype and layout."""
+
+import csv
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import poolsmith as ps
+
+WORKLOADS = Path(__file__).with_name("workloads.csv")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    op: str
+    dtype: str
+    layout: str
+    batch: int
+    channels: int
+    size: tuple[int, ...]
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.dtype} {self.layout}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.size)
+
+    @property
+    def is_global(self) -> bool:
+        return self.kernel == self.size and not any(self.padding)
+
+    @property
+    def last(self) -> bool:
+        return self.layout == "last"
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        axes = zip(self.size, self.kernel, self.stride, self.padding, strict=True)
+        return self._shape([(n + 2 * p - k) // s + 1 for n, k, s, p in axes])
+
+    def _shape(self, size: Any) -> tuple[int, ...]:
+        return (self.batch, *size, self.channels) if self.last else (self.batch, self.channels, *size)
+
+    def data(self) -> np.ndarray:
+        rng, shape = np.random.default_rng(0), self._shape(self.size)
+        if "float" in self.dtype:
+            return rng.standard_normal(shape, np.float32).astype(self.dtype)
+        limits = np.iinfo(self.dtype)
+        return rng.integers(limits.min, limits.max, shape, self.dtype, endpoint=True)
+
+    def channels_first(self, array: np.ndarray) -> np.ndarray:
+        return np.moveaxis(array, -1, 1) if self.last else array
+
+    def in_layout(self, channels_first: np.ndarray) -> np.ndarray:
+        return np.moveaxis(channels_first, 1, -1) if self.last else channels_first
+
+    def torch_function(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        function = getattr(torch.nn.functional, f"{self.op}_pool{self.rank}d")
+        extra = (False, False) if self.op == "avg" else ()
+        arguments = (self.kernel, self.stride, self.padding, *extra)
+        return lambda tensor: function(tensor, *arguments)
+
+    def expected(self, x: np.ndarray) -> np.ndarray:
+        """The result in float64, unrounded."""
+        wide = torch.from_numpy(self.channels_first(x).astype(np.float64))
+        return self.in_layout(self.torch_function()(wide).numpy())
+
+    def poolsmith(self, x: np.ndarray, threads: int) -> Callable[[], np.ndarray]:
+        """A call to the public function, which allocates its result."""
+        function = ps.max_pool if self.op == "max" else ps.avg_pool
+        space = "DHW"[-self.rank :]
+        layout = f"N{space}C" if self.last else f"NC{space}"
+        kernel, stride, padding = self.kernel, self.stride, self.padding
+        return lambda: function(x, kernel, stride, padding, layout=layout, threads=threads)
+
+
+def _expand(row: dict[str, str]) -> Iterator[Case]:
+    size = tuple(map(int, row["size"].split("x")))
+
+    def per_axis(text: str) -> tuple[int, ...]:
+        values = tuple(map(int, text.split("x")))
+        return values * len(size) if len(values) == 1 else values
+
+    geometry = [per_axis(row[name]) for name in ("kernel", "stride", "padding")]
+    counts = int(row["batch"]), int(row["channels"])
+    for dtype in row["dtypes"].split():
+        for layout in row["layouts"].split():
+            yield Case(row["name"], row["op"], dtype, layout, *counts, size, *geometry)
+
+
+def read_cases(path: Path, chosen_set: str) -> list[Case]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        rows = [row for row in csv.DictReader(file) if row["set"] == chosen_set]
+    return [case for row in rows if row["op"] in ("max", "avg") for case in _expand(row)]
+
+
+def random_cases(seed: int, count: int = 12) -> list[Case]:
+    """Layers like those of the `cnn` set, in shapes that nothing was tuned to."""
+    rng, cases = random.Random(seed), []
+    windows = [(2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 1, 1), (5, 1, 2), (3, 3, 0), (5, 3, 0), None]
+    for _ in range(count):
+        window = rng.choice(windows)
+        height = round(6 * 2 ** rng.uniform(0, 4.5 if window else 1.5))
+        size = f"{height}x{rng.choice([height, height + rng.randint(1, height)])}"
+        channels = max(3, round(2 ** rng.uniform(11, 15) / height**1.3))
+        channels += -channels % rng.choice([1, 8, 8, 32])
+        op, batch = rng.choice(["max", "avg"]), rng.choice([1, 1, 1, 2, 8])
+        kernel, stride, padding = window or (size, 1, 0)
+        name = f"{op}{kernel}/{stride}/{padding}:{batch}x{channels}x{size}"
+        fields = ("name", "op", "batch", "channels", "size", "kernel", "stride", "padding")
+        values = map(str, (name, op, batch, channels, size, kernel, stride, padding))
+        row = dict(zip(fields, values, strict=True))
+        cases += _expand(row | {"dtypes": "float32 uint8", "layouts": "first last"})
+    return cases

@@ -1,0 +1,49 @@
+"""The memory floor: a loop that only reads the input and writes the output, on aligned vectors."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from poolsmith.api.dense import dispatcher, layout_of
+from poolsmith.emit.llvm import KERNEL_NAME, print_kernel
+from poolsmith.ir.builder import Builder
+from poolsmith.ir.expr import Buffer, const, load
+from poolsmith.ir.stmt import Kernel
+from poolsmith.ir.types import U8
+from poolsmith.runtime.compiler import Library
+from poolsmith.runtime.host import host_target
+from poolsmith.runtime.launch import Work, make_record
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    flat = array.reshape(-1).view(np.uint8)
+    return flat[-flat.ctypes.data % 64 :]
+
+
+def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
+    target = host_target()
+    width = target.vector_bytes
+    source, sink = _aligned(x), _aligned(np.empty(out_bytes + 64, np.uint8))
+    # A step reads and writes whole vectors in about the arrays' proportion, and never overruns.
+    ratio = Fraction(x.nbytes, out_bytes).limit_denominator(8)
+    reads, writes = (n * max(1, 8 // ratio.numerator) for n in ratio.as_integer_ratio())
+    steps = min(source.size // (reads * width), sink.size // (writes * width))
+
+    b = Builder()
+    buffers = Buffer("x", U8), Buffer("y", U8, writable=True)
+    begin, end = b.symbol("begin"), b.symbol("end")
+    with b.loop(begin, end) as step:
+        for write in range(writes):
+            numbers = range(write * reads // writes, -(-(write + 1) * reads // writes))
+            vectors = [load(buffers[0], (step * reads + n) * width, width) for n in numbers]
+            while len(vectors) > 1:
+                vectors = [reduce(or_, vectors[i : i + 2]) for i in range(0, len(vectors), 2)]
+            b.store(buffers[1], (step * writes + write) * width, vectors[0])
+    kernel = Kernel(buffers, Buffer("scratch", U8), 0, (), begin, end, b.block, const(0))
+    library = Library(print_kernel(kernel, target), target, [KERNEL_NAME])
+    work = Work(library, library.addresses[KERNEL_NAME], 0, steps, 0, (x.nbytes + out_bytes) / 32)
+    record, launch = make_record(work, layout_of(source), layout_of(sink), threads), dispatcher().launch
+    return lambda: launch(record, source, sink)

@@ -1,0 +1,62 @@
+"""What a call costs besides its kernel: compiling, dispatch and memory."""
+
+import statistics
+import time
+import tracemalloc
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+import poolsmith as ps
+from benchmarks.cases import Case
+from benchmarks.timing import race
+
+
+def report_compiling(cases: Sequence[Case]) -> None:
+    """Must run before anything else has compiled these cases, and on an empty disk cache."""
+    start = time.perf_counter()
+    ps.max_pool(np.zeros(2), 2)
+    print(f"first call of the process, loading the engine: {(time.perf_counter() - start) * 1e3:.0f} ms")
+    times = {}
+    for case in cases:
+        call, marks = case.poolsmith(case.data(), 1), [time.perf_counter()]
+        for _ in range(2):
+            call()
+            marks.append(time.perf_counter())
+        first, repeated = np.diff(marks)
+        times[case] = (first - repeated) * 1e3
+    worst = max(times, key=times.__getitem__)
+    median = statistics.median(times.values())
+    print(f"compiling: median {median:.0f} ms, worst {times[worst]:.0f} ms ({worst})")
+
+
+def report_dispatch() -> None:
+    x = np.ones((1, 2, 4, 4), np.float32)
+    tensor, functional = torch.from_numpy(x), torch.nn.functional
+    torch.set_num_threads(1)
+    for op in ("max", "avg"):
+        ours, theirs = getattr(ps, f"{op}_pool"), getattr(functional, f"{op}_pool2d")
+        contenders = {
+            "ours": lambda ours=ours: ours(x, 2, layout="NCHW"),
+            "torch": lambda theirs=theirs: theirs(tensor, 2),
+        }
+        mine, torchs = race(contenders, threads=1, rounds=51).values()
+        print(
+            f"repeated {op} of a 1x2x4x4 array: {mine * 1e6:.2f} us, "
+            f"{mine / torchs:.2f} of torch's {torchs * 1e6:.2f} us"
+        )
+
+
+def report_memory(cases: Sequence[Case]) -> None:
+    """Scratch comes from Python's raw allocator, so tracemalloc sees it."""
+    extra = {}
+    for case in cases:
+        call = case.poolsmith(case.data(), 1)
+        call()
+        tracemalloc.start()
+        result = call()
+        extra[case] = tracemalloc.get_traced_memory()[1] - result.nbytes
+        tracemalloc.stop()
+    worst = max(extra, key=extra.__getitem__)
+    print(f"memory beyond input and output, per thread: at most {extra[worst]:,} bytes ({worst})")
