@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from poolsmith.emit.llvm import KERNEL_NAME, print_kernel
 from poolsmith.errors import PoolValueError
@@ -57,22 +57,29 @@ def problem_of(spec: Spec, x: Layout, y: Layout) -> Problem:
 def plan(spec: Spec, x: Layout, y: Layout, threads: int) -> Record:
     if 0 in y.shape:
         return make_record(Work(), x, y, threads)
-    with LLVM_LOCK:  # Callers that need the same kernel then compile it once.
-        problem = problem_of(spec, x, y)
+    problem = problem_of(spec, x, y)
+    with LLVM_LOCK:
         schedule, cycles = choose(problem, host_target())
-        library, scratch_bytes = _compiled(schedule)
     moved = sum(math.prod(array.shape) * array.dtype.itemsize for array in (x, y))
-    cycles = max(cycles, moved / _BYTES_PER_CYCLE)
-    kernel, items = library.addresses[KERNEL_NAME], schedule.items(problem.batch)
-    work = Work(library, kernel, problem.batch, items, scratch_bytes, cycles)
+    work = Work(
+        partial(_compile, schedule),
+        problem.batch,
+        schedule.items(problem.batch),
+        schedule.scratch_bytes,
+        max(cycles, moved / _BYTES_PER_CYCLE),
+    )
     return make_record(work, x, y, threads)
 
 
+def _compile(schedule: Schedule, careful: bool) -> Library:
+    with LLVM_LOCK:  # Callers that need the same kernel then compile it once.
+        return _library(schedule, careful)
+
+
 @lru_cache(maxsize=MOST_KERNELS)
-def _compiled(schedule: Schedule) -> tuple[Library, int]:
-    kernel = schedule.kernel()
-    text = print_kernel(kernel, schedule.target)
-    return Library(text, schedule.target, [KERNEL_NAME]), kernel.scratch_bytes
+def _library(schedule: Schedule, careful: bool) -> Library:
+    text = print_kernel(schedule.kernel(careful), schedule.target)
+    return Library(text, schedule.target, [KERNEL_NAME])
 
 
 def _spread_strides(spec: Spec, y: Layout) -> Sequence[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from poolsmith.geometry.window import ceil_div
-from poolsmith.ir.expr import Expr, const, maximum, minimum, select
+from poolsmith.ir.expr import Expr, const, maximum, minimum, multiply_high, select
 from poolsmith.ir.types import F32, F64, I16, I32, I64, U16, U32, U64, Type
 
 
@@ -131,7 +131,7 @@ def _divide(value: Expr, divisor: Expr, bound: int) -> Expr:
         # The high half of a product by ceil(2**16 / n) is exact while the excess stays below one.
         factors = [ceil_div(1 << 16, n) for n in known]
         if all(n > 1 and (-(1 << 16) % n) * bound < 1 << 16 for n in known):
-            return (value.cast(U16).cast(U32) * const(factors, U32) >> 16).cast(type)
+            return multiply_high(value.cast(U16), const(factors, U16)).cast(type)
     if bound < 1 << 53 and not (known and type.bits <= 32):
         # A quotient short of an integer is short by more than the float can lose in rounding.
         real = F32 if bound < 1 << 24 else F64

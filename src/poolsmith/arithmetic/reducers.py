@@ -11,11 +11,22 @@ from poolsmith.arithmetic.convert import Encoding, decode, encode
 from poolsmith.arithmetic.formats import Format
 from poolsmith.arithmetic.integers import Accumulator, Integer
 from poolsmith.arithmetic.rounding import round_quotient
-from poolsmith.ir.expr import Expr, binary, const, maximum
+from poolsmith.ir.expr import Expr, binary, const, maximum, ordered, select
 from poolsmith.ir.types import F64, I16
 from poolsmith.target import Target
 
 State: TypeAlias = tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """A cheaper `combine` that gives the same bits, provided that every lifted state is ordinary.
+
+    A kernel that takes it reports any state that was not, and is then run again without it.
+    """
+
+    combine: Callable[[State, State], State]
+    both_ordinary: Callable[[State, State], Expr]
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Reducer:
     exact: bool = True
     #: `finish` looks at the divisor.
     divides: bool = False
+    shortcut: Shortcut | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +89,15 @@ def _extreme(op: str, numerics: Numerics, target: Target) -> Reducer:
         lambda stored: (stored,),
         _elementwise(op),
         lambda state, _: finish(state[0]),
+        shortcut=_without_nan(op) if source.is_float and not target.max_keeps_nan else None,
     )
+
+
+def _without_nan(op: str) -> Shortcut:
+    def combine(a: State, b: State) -> State:
+        return (select(a[0] > b[0] if op == "max" else a[0] < b[0], a[0], b[0]),)
+
+    return Shortcut(combine, lambda a, b: ordered(a[0], b[0]))
 
 
 def _divide_float(total: Expr, divisor: Expr) -> Expr:

@@ -145,7 +145,7 @@ def binary(op: str, left: Operand, right: Operand) -> Expr:
     type = BOOL.times(a.type.lanes) if op in _COMPARISONS else a.type
     if a.type.is_float:
         return Expr(op, type, (a, b))
-    if a.values and b.values:
+    if a.values and b.values and op in _FOLDS:
         count = max(len(a.values), len(b.values))
         xs, ys = (v.values * (count // len(v.values)) for v in (a, b))
         return const(list(map(_FOLDS[op], xs, ys)), type)
@@ -182,6 +182,20 @@ def select(test: Expr, then: Operand, otherwise: Operand) -> Expr:
     return Expr("select", a.type, (test, a, b))
 
 
+def ordered(a: Expr, b: Expr) -> Expr:
+    """Whether neither is NaN."""
+    return Expr("ordered", BOOL.times(a.type.lanes), (a, b))
+
+
+def all_lanes(test: Expr) -> Expr:
+    return test if test.type.lanes == 1 else Expr("all", BOOL, (test,))
+
+
+def multiply_high(a: Expr, b: Expr) -> Expr:
+    """The upper half of the double-width product of unsigned integers."""
+    return binary("mul_high", a, b)
+
+
 def shuffle(sources: Sequence[Expr], picks: Sequence[int]) -> Expr:
     """Lanes picked from one vector, or from two of one type laid end to end."""
     first = sources[0]
@@ -191,7 +205,7 @@ def shuffle(sources: Sequence[Expr], picks: Sequence[int]) -> Expr:
 
 
 def load(buffer: Buffer, index: Operand, lanes: int = 1, mask: Mask = None) -> Expr:
-    """Neighbouring elements. Lanes outside `mask` touch no memory and hold anything."""
+    """Neighbouring elements. Lanes outside `mask` touch no memory and hold zero."""
     if buffer.writable:
         raise TypeError(f"{buffer.name} may change: load through a read-only view of it")
     return Expr("load", buffer.element.times(lanes), (as_expr(index),), (buffer, mask))

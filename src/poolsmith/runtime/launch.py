@@ -1,9 +1,11 @@
 """The record that tells the native call path how to run a kernel."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolsmith.emit.llvm import KERNEL_NAME
 from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.native.words import MOST_THREADS, Launch
 
@@ -32,8 +34,8 @@ class Layout(NamedTuple):
 
 
 class Work(NamedTuple):
-    library: Library | None = None
-    kernel: int = 0
+    #: Compiles the kernel; or, if passed True, the careful one that serves when that one gives up.
+    compile: Callable[[bool], Library] | None = None
     batch: int = 0
     items: int = 0
     scratch_bytes: int = 0
@@ -43,17 +45,23 @@ class Work(NamedTuple):
 class Record(np.ndarray[Any, np.dtype[np.int64]]):
     """The words of a `Launch`."""
 
+    work: Work
     #: The objects whose addresses it depends on.
     keeps: list[object]
+
+    def compile(self, careful: bool = True) -> None:
+        if self.work.compile:
+            library = self.work.compile(careful)
+            self.keeps.append(library)
+            self[Launch.CAREFUL_KERNEL if careful else Launch.KERNEL] = library.addresses[KERNEL_NAME]
 
 
 def make_record(work: Work, x: Layout, y: Layout, threads: int) -> Record:
     record = np.zeros(Launch.SHAPE + 2 * len(y.shape), np.int64).view(Record)
-    record.keeps = [work.library, y.dtype]
+    record.work, record.keeps = work, [y.dtype]
     worthwhile = int(work.cycles // _CYCLES_PER_THREAD)
     (x_low, x_high), (y_low, y_high) = x.bounds(), y.bounds()
     fields = {
-        Launch.KERNEL: work.kernel,
         Launch.BATCH: work.batch,
         Launch.ITEMS: work.items,
         Launch.SCRATCH_BYTES: work.scratch_bytes,
@@ -68,5 +76,7 @@ def make_record(work: Work, x: Layout, y: Layout, threads: int) -> Record:
         Launch.DTYPE: id(y.dtype),
         Launch.RANK: len(y.shape),
     }
-    record[:] = [*(fields[field] for field in Launch if field in fields), *y.shape, *y.strides]
+    record[list(fields)] = list(fields.values())
+    record[Launch.SHAPE :] = *y.shape, *y.strides
+    record.compile(careful=False)
     return record

@@ -109,8 +109,8 @@ class _Row:
             ]
         else:
             parts = self._read(base, numbers)
-        by_vector = zip(*parts, strict=True)
-        return [fold_known(reducer, list(enumerate(terms))) for terms in by_vector] or self.empty
+        by_vector = (list(enumerate(terms)) for terms in zip(*parts, strict=True))
+        return [fold_known(reducer.combine, reducer.exact, t) for t in by_vector] or self.empty
 
     def _read(self, base: Expr, groups: range) -> list[list[State]]:
         """The vectors of each of some groups of taps."""

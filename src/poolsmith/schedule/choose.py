@@ -10,7 +10,7 @@ from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, const
 from poolsmith.ir.stmt import Kernel
-from poolsmith.ir.types import U8
+from poolsmith.ir.types import BOOL, INDEX, U8
 from poolsmith.problem.problem import Problem
 from poolsmith.schedule import across, lines
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS, Weights
@@ -41,6 +41,10 @@ class Schedule:
     def task(self) -> Task:
         return _task(self.problem, self.target)
 
+    @cached_property
+    def scratch_bytes(self) -> int:
+        return self.strategy.scratch_bytes(self.task)
+
     def items(self, batch: int) -> int:
         sizes = (batch, *self.task.sizes[1 : self.depth])
         return math.prod(map(ceil_div, sizes, self.strategy.sides))
@@ -49,7 +53,8 @@ class Schedule:
         tile = " x ".join(map(str, self.strategy.sides))
         return f"{self.strategy.describe(self.task)}; tiles of {tile} outputs"
 
-    def kernel(self) -> Kernel:
+    def kernel(self, careful: bool = False) -> Kernel:
+        """Unless `careful`, it may take a shortcut, and return 1 if the data did not allow that."""
         problem, task = self.problem, self.task
         reducer = _reducer(problem, self.target)
 
@@ -63,10 +68,12 @@ class Schedule:
         share = Share(b.symbol("batch"), self.depth, b.symbol("begin"), b.symbol("end"))
         source, sink = Source((x,), const(0), lift), Result(y, problem, reducer)
         region = tuple(Span(const(0), size, 0) for size in task.sizes)
-        self.strategy.write(b, Stage(task, reducer, source, sink, scratch), region, share)
-        scratch_bytes = self.strategy.scratch_bytes(task)
+        ordinary = b.variable("all_ordinary", const(True, BOOL))
+        stage = Stage(task, reducer, source, sink, scratch, None if careful else ordinary)
+        self.strategy.write(b, stage, region, share)
+        status = (~b.read(ordinary)).cast(INDEX)
         return Kernel(
-            (x, y), scratch, scratch_bytes, (share.batch,), share.begin, share.end, b.block, const(0)
+            (x, y), scratch, self.scratch_bytes, (share.batch,), share.begin, share.end, b.block, status
         )
 
 

@@ -34,6 +34,8 @@ class Weights:
     part_bytes: tuple[int, ...]
     lift: int
     combine: int
+    #: Those of the reducer's shortcut, or else those of `combine`.
+    quick_combine: int
     finish: int
     exact: bool
 
@@ -45,11 +47,13 @@ class Weights:
         def symbols() -> tuple[Expr, ...]:
             return tuple(Expr("symbol", part.type.times(lanes)) for part in reducer.identity)
 
+        combine = _instructions(reducer.combine(symbols(), symbols()), target)
         return Weights(
             lanes,
             part_bytes,
             _instructions(reducer.lift(Expr("symbol", stored.times(lanes))), target),
-            _instructions(reducer.combine(symbols(), symbols()), target),
+            combine,
+            1 if reducer.shortcut else combine,
             _instructions([reducer.finish(symbols(), const(divisor))], target),
             reducer.exact,
         )
@@ -88,8 +92,9 @@ class Tally:
         self._add(count, _LOAD, times)
         self._add(count * self._weights.lift, _ARITHMETIC, times)
 
-    def combines(self, count: float, times: float = 1) -> None:
-        self._add(count * self._weights.combine, _ARITHMETIC, times)
+    def combines(self, count: float, times: float = 1, quick: bool = False) -> None:
+        each = self._weights.quick_combine if quick else self._weights.combine
+        self._add(count * each, _ARITHMETIC, times)
 
     def shuffles(self, count: float, sources: float, times: float = 1) -> None:
         """Vectors that are each put together from some others."""

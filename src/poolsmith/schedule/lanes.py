@@ -150,10 +150,12 @@ def permute(source: Callable[[int], State], numbers: Ints, lanes: Ints, live: Fl
     return tuple(shuffle(parts, chosen) for parts in zip(*states, strict=True))
 
 
-def keep(state: State, kept: Flags, identity: State) -> State:
-    """`state` in some lanes, and the identity in the others."""
+def keep(state: State, kept: Flags, otherwise: State) -> State:
+    """`state` in some lanes, and another in the rest."""
+    if kept.all():
+        return state
     test = const(kept.tolist(), BOOL)
-    return tuple(select(test, part, neutral) for part, neutral in zip(state, identity, strict=True))
+    return tuple(select(test, a, b) for a, b in zip(state, otherwise, strict=True))
 
 
 def spread(state: State, lanes: int) -> State:

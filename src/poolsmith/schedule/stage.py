@@ -10,6 +10,7 @@ from poolsmith.geometry.blocks import count_runs
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer
+from poolsmith.ir.stmt import Variable
 from poolsmith.problem.problem import Axis
 from poolsmith.schedule.cost import Estimate, Weights
 from poolsmith.schedule.lanes import Packing, count_vectors, power_of_two
@@ -87,6 +88,8 @@ class Stage:
     source: Source
     sink: Sink
     scratch: Buffer
+    #: If the reducer's shortcut may be taken: the flag to clear when it was wrong to.
+    all_ordinary: Variable | None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ error grows with the logarithm of the window.
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import TypeVar
 
 from poolsmith.arithmetic.reducers import Reducer, State
 from poolsmith.geometry.window import ceil_div
@@ -17,20 +18,22 @@ from poolsmith.schedule.nest import Span
 
 BLOCK = 32
 
+T = TypeVar("T")
+
 #: The states of a tile's vectors at one tap.
 Term = Callable[[Expr], list[State]]
 
 
-def fold_known(reducer: Reducer, terms: Sequence[tuple[int, State]]) -> State:
-    """Fold at most `BLOCK` states, given with their ascending positions.
+def fold_known(combine: Callable[[T, T], T], exact: bool, terms: Sequence[tuple[int, T]]) -> T:
+    """Fold at most `BLOCK` terms, given with their ascending positions.
 
-    An exact reducer splits at the roundest position, so overlapping windows meet equal subtrees.
+    An exact fold splits at the roundest position, so overlapping windows meet equal subtrees.
     """
-    if not reducer.exact or len(terms) <= 2:
-        return reduce(reducer.combine, (state for _, state in terms))
+    if not exact or len(terms) <= 2:
+        return reduce(combine, (term for _, term in terms))
     level = (terms[0][0] ^ terms[-1][0]).bit_length() - 1
     split = next(i for i, (at, _) in enumerate(terms) if at >> level != terms[0][0] >> level)
-    return reducer.combine(fold_known(reducer, terms[:split]), fold_known(reducer, terms[split:]))
+    return combine(*(fold_known(combine, exact, half) for half in (terms[:split], terms[split:])))
 
 
 def fold_range(

@@ -9,15 +9,19 @@ Tiles at the border get code of their own, so no tap is ever tested at run time.
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from poolsmith.arithmetic.reducers import Reducer, State
 from poolsmith.geometry.window import Window
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import const
+from poolsmith.ir.expr import all_lanes, const
+from poolsmith.ir.types import BOOL
 from poolsmith.schedule.cost import Estimate, Tally
-from poolsmith.schedule.lanes import Cells, addresses, count_vectors, keep, spread
+from poolsmith.schedule.lanes import Cells, Flags, addresses, count_vectors, keep, spread
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader
 from poolsmith.schedule.stage import Stage, Strategy, Task
@@ -55,15 +59,59 @@ class Unrolled(Strategy):
         for axis, span, first in zip(task.axes, tile, firsts, strict=True):
             base += (span.start - first) * (axis.window.stride * axis.in_stride)
         reader = Reader(stage.source, base, addresses(box, strides), self.lanes, task.target.masks)
-        fetch = read = _remembered(lambda c: reader.read(c.offsets(task.in_strides), c.live))
+        watch = _Watch(stage, tile)
+        if watch.shortcut:
+            reducer = replace(reducer, combine=watch.shortcut.combine)
+        fetch = read = _remembered(
+            lambda cells: watch.see(cells, reader.read(cells.offsets(task.in_strides), cells.live))
+        )
         for i in task.pooled:
             if i >= self.lane_axis and fetch is not read:
                 fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
-            fetch = _remembered(partial(_fold, reducer, fetch, i, task.windows[i]))
+            fetch = _remembered(partial(_fold, reducer, task.target.masks, fetch, i, task.windows[i]))
             box[i] = list(range(firsts[i], firsts[i] + tile[i].size))
             strides[i] *= task.windows[i].stride
-        states = [fetch(Cells(cells.coordinates + firsts, cells.live)) for cells in outputs]
-        stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
+        results = ((cells, fetch(Cells(cells.coordinates + firsts, cells.live))) for cells in outputs)
+        if not watch.shortcut:
+            stage.sink.write(b, tile, list(results))
+            return
+        for result in results:
+            stage.sink.write(b, tile, [result])
+            watch.check(b)
+        watch.report(b)
+
+
+class _Watch:
+    """Checks that the reducer's shortcut holds for the cells which this tile is first to read."""
+
+    def __init__(self, stage: Stage, tile: Tile) -> None:
+        self._flag = stage.all_ordinary
+        self.shortcut = stage.reducer.shortcut if self._flag else None
+        self._first_new = [
+            window.position(span.like - 1, window.kernel)
+            if window.overlaps and window.dilation == 1 and span.like and span.like != region
+            else 0
+            for window, span, region in zip(stage.task.windows, tile, stage.task.likes, strict=True)
+        ]
+        self._unchecked: list[State] = []
+        self._holds = const(True, BOOL)
+
+    def see(self, cells: Cells, state: State) -> State:
+        if self.shortcut and (cells.coordinates[cells.live] >= self._first_new).all(axis=1).any():
+            self._unchecked.append(state)
+        return state
+
+    def check(self, b: Builder) -> None:
+        """Test states in pairs, while they are still in registers."""
+        while self.shortcut and len(self._unchecked) >= 2:
+            pair = self._unchecked.pop(), self._unchecked.pop()
+            self._holds = b.let(self._holds & self.shortcut.both_ordinary(*pair))
+
+    def report(self, b: Builder) -> None:
+        self._unchecked *= 2
+        self.check(b)
+        if self._flag:
+            b.assign(self._flag, b.read(self._flag) & all_lanes(self._holds))
 
 
 def _remembered(fetch: Fetch) -> Fetch:
@@ -78,21 +126,41 @@ def _remembered(fetch: Fetch) -> Fetch:
     return remembering
 
 
-def _fold(reducer: Reducer, fetch: Fetch, axis: int, window: Window, cells: Cells) -> State:
+class _Partial(NamedTuple):
+    """A state that is missing from some lanes: those whose taps so far all lay outside."""
+
+    state: State
+    missing: Flags
+
+
+def _fold(
+    reducer: Reducer, masks: bool, fetch: Fetch, axis: int, window: Window, cells: Cells
+) -> State:
+    def filled(part: _Partial) -> State:
+        return keep(part.state, ~part.missing, reducer.identity)
+
+    def combine(a: _Partial, b: _Partial) -> _Partial:
+        missing = a.missing & b.missing
+        for whole, other in ((a, b), (b, a)) if masks else ():
+            if (whole.missing == missing).all():
+                # One masked instruction, where filling in the identity would take a second.
+                both = reducer.combine(a.state, b.state)
+                return _Partial(keep(both, ~other.missing | missing, whole.state), missing)
+        return _Partial(reducer.combine(filled(a), filled(b)), np.zeros_like(missing))
+
     starts = cells.coordinates[:, axis] * window.stride - window.before
     terms = []
     for tap in range(window.kernel):
         positions = starts + tap * window.dilation
-        inside = (positions >= 0) & (positions < window.size)
-        live = cells.live & inside
+        live = cells.live & (positions >= 0) & (positions < window.size)
         if live.any():
             coordinates = cells.coordinates.copy()
             coordinates[:, axis] = positions
-            state = fetch(Cells(coordinates, live))
-            if (live != cells.live).any():
-                state = keep(state, inside, reducer.identity)
-            terms.append(((int(positions[0]) + window.before) // window.dilation, state))
-    return fold_known(reducer, terms) if terms else spread(reducer.identity, len(cells.live))
+            part = _Partial(fetch(Cells(coordinates, live)), cells.live & ~live)
+            terms.append(((int(positions[0]) + window.before) // window.dilation, part))
+    if not terms:
+        return spread(reducer.identity, len(cells.live))
+    return filled(fold_known(combine, reducer.exact, terms))
 
 
 def candidates(task: Task) -> Iterator[Unrolled]:
@@ -144,7 +212,7 @@ def _estimate(task: Task, sides: list[int], lane_axis: int, lanes: int) -> Estim
             tally.loads(max(0, folded * taps - vectors))
         else:
             tally.shuffles(folded * taps, min(lanes, vectors, vectors / folded + 0.75))
-        tally.combines(folded * combines)
+        tally.combines(folded * combines, quick=True)
         vectors, from_memory = folded, False
     if all(i < lane_axis for i in task.pooled) and strides[lane_axis:] != task.out_strides[lane_axis:]:
         taps = math.prod(window.most_taps for window in windows)

@@ -1,12 +1,12 @@
 """Expressions to instructions."""
 
-from poolsmith.emit.llvm import memory
+from poolsmith.emit.llvm import avx512, memory
 from poolsmith.emit.llvm.text import Body, Value, constant, type_name
 from poolsmith.ir.expr import Buffer, Expr
 from poolsmith.ir.types import BOOL, INDEX, Type
 
 #: The instruction for signed, unsigned and float operands.
-_INSTRUCTIONS = {
+_INSTRUCTIONS: dict[str, tuple[str | None, ...]] = {
     "add": ("add", "add", "fadd"),
     "sub": ("sub", "sub", "fsub"),
     "mul": ("mul", "mul", "fmul"),
@@ -20,6 +20,12 @@ _INSTRUCTIONS = {
     "le": ("icmp sle", "icmp ule", "fcmp ole"),
     "eq": ("icmp eq", "icmp eq", "fcmp oeq"),
     "ne": ("icmp ne", "icmp ne", "fcmp une"),
+    "ordered": (None, None, "fcmp ord"),
+}
+_PMULHUW = {
+    8: "llvm.x86.sse2.pmulhu.w",
+    16: "llvm.x86.avx2.pmulhu.w",
+    32: "llvm.x86.avx512.pmulhu.w.512",
 }
 _COLUMN = {"int": 0, "uint": 1, "bool": 1, "float": 2}
 
@@ -47,6 +53,8 @@ def address(body: Body, buffer: Buffer, index: Expr) -> str:
 def _compute(body: Body, expr: Expr) -> Value:
     type = expr.type
     if expr.op == "const":
+        if type.kind == "bool" and len(expr.values) > 1:
+            return avx512.mask(body, expr.values)
         return constant(type, expr.values)
     if expr.op == "load":
         buffer, mask = expr.attr
@@ -62,9 +70,17 @@ def _compute(body: Body, expr: Expr) -> Value:
         case "splat":
             return body.shuffle(args, [0] * type.lanes)
         case "shuffle":
+            if avx512.permutes(body, args[0].type, expr.attr):
+                return avx512.permute(body, args, expr.attr)
             return body.shuffle(args, expr.attr)
         case "select":
             return _select(body, *args)
+        case "all":
+            bits = Type("uint", args[0].type.lanes)
+            packed = body.pure(bits, f"bitcast {args[0]} to {type_name(bits)}")
+            return body.pure(type, f"icmp eq {packed}, -1")
+        case "mul_high":
+            return _multiply_high(body, *args)
         case "min" | "max":
             return _extreme(body, expr.op, *args)
     instruction = _INSTRUCTIONS[expr.op][_COLUMN[args[0].type.kind]]
@@ -75,6 +91,18 @@ def _select(body: Body, test: Value, then: Value, otherwise: Value) -> Value:
     return body.pure(then.type, f"select {test}, {then}, {otherwise}")
 
 
+def _multiply_high(body: Body, a: Value, b: Value) -> Value:
+    type = a.type
+    fits = 2 * type.lanes <= body.target.vector_bytes
+    if body.target.is_x86 and type.bits == 16 and type.lanes in _PMULHUW and fits:
+        # LLVM finds this instruction for some constants only.
+        return body.pure(type, body.call(type_name(type), _PMULHUW[type.lanes], a, b))
+    wide = Type("uint", 2 * type.bits, type.lanes)
+    product = body.pure(wide, f"mul {_cast(body, a, wide)}, {_cast(body, b, wide).name}")
+    high = body.pure(wide, f"lshr {product}, {constant(wide, [type.bits]).name}")
+    return _cast(body, high, type)
+
+
 def _extreme(body: Body, op: str, a: Value, b: Value) -> Value:
     if not a.type.is_float:
         return body.intrinsic(("s" if a.type.kind == "int" else "u") + op, a, b)
@@ -82,7 +110,7 @@ def _extreme(body: Body, op: str, a: Value, b: Value) -> Value:
         return body.intrinsic(f"{op}imum", a, b)
     # x86's instruction returns its second operand when either is NaN, which leaves one case over.
     flags = BOOL.times(a.type.lanes)
-    wins = body.pure(flags, f"fcmp {'ogt' if op == 'max' else 'olt'} {a}, {b.name}")
+    wins = body.pure(flags, f"fcmp olt {b}, {a.name}" if op == "max" else f"fcmp olt {a}, {b.name}")
     ordered = body.pure(flags, f"fcmp ord {a}, {a.name}")
     return _select(body, ordered, _select(body, wins, a, b), a)
 

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
-from poolsmith.emit.llvm.text import Body, Value, constant, suffix, type_name
+from poolsmith.emit.llvm import avx512
+from poolsmith.emit.llvm.text import Body, Value, suffix, type_name
 from poolsmith.ir.expr import ANY_LANE, Mask
-from poolsmith.ir.types import BOOL, INDEX, Type
+from poolsmith.ir.types import INDEX, Type
 
 
 def advance(body: Body, pointer: str, element: Type, count: str | int) -> str:
@@ -36,10 +37,10 @@ def _uses_mask(body: Body, mask: tuple[bool, ...]) -> bool:
 def load(body: Body, pointer: str, type: Type, mask: Mask) -> Value:
     if mask is None:
         return body.pure(type, f"load {type_name(type)}, ptr {pointer}, align 1")
-    merged = Value(type, "undef")
+    merged = Value(type, "zeroinitializer")
     if _uses_mask(body, mask):
         name = f"llvm.masked.load.{suffix(type)}.p0"
-        lanes = constant(BOOL.times(type.lanes), mask)
+        lanes = avx512.mask(body, mask)
         return body.pure(
             type, body.call(type_name(type), name, f"ptr {pointer}", "i32 1", lanes, merged)
         )
@@ -58,7 +59,7 @@ def store(body: Body, pointer: str, value: Value, mask: Mask) -> None:
         body.line(f"store {value}, ptr {pointer}, align 1")
     elif _uses_mask(body, mask):
         name = f"llvm.masked.store.{suffix(type)}.p0"
-        lanes = constant(BOOL.times(type.lanes), mask)
+        lanes = avx512.mask(body, mask)
         body.line(body.call("void", name, value, f"ptr {pointer}", "i32 1", lanes))
     else:
         for piece in _pieces(mask):

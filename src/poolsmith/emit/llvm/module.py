@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from poolsmith.emit.llvm import memory
 from poolsmith.emit.llvm.expressions import evaluate
 from poolsmith.emit.llvm.statements import write_block
-from poolsmith.emit.llvm.text import Body, Value, type_name
+from poolsmith.emit.llvm.text import Body, Symbols, Value, type_name
 from poolsmith.ir.expr import Expr
 from poolsmith.ir.stmt import Block, Function, Kernel
 from poolsmith.ir.types import INDEX
@@ -16,7 +16,7 @@ KERNEL_NAME = "poolsmith_kernel"
 
 def print_kernel(kernel: Kernel, target: Target) -> str:
     """`int64 kernel(void **buffers, void *scratch, int64 *extents, int64 begin, int64 end)`."""
-    body = Body(target, {})
+    body = Body(target, Symbols())
     for table, kind, items in (
         ("%buffers", "ptr", kernel.buffers),
         ("%extents", "i64", kernel.extents),
@@ -28,20 +28,18 @@ def print_kernel(kernel: Kernel, target: Target) -> str:
     parameters = ["ptr %buffers", "ptr %scratch", "ptr %extents"]
     parameters += _bind(body, (kernel.begin, kernel.end))
     definition = _define(body, KERNEL_NAME, parameters, kernel.body, kernel.status)
-    return _module(target, [definition], body.declarations.values())
+    return _module(target, {KERNEL_NAME: definition}, body.symbols)
 
 
 def print_functions(functions: Sequence[Function], target: Target) -> str:
-    declarations: dict[str, str] = {}
-    definitions = {}
+    symbols, definitions = Symbols(), {}
     for function in functions:
-        body = Body(target, declarations)
+        body = Body(target, symbols)
         parameters = _bind(body, function.parameters)
         definitions[function.name] = _define(
             body, function.name, parameters, function.body, function.result
         )
-    external = (text for name, text in declarations.items() if name not in definitions)
-    return _module(target, definitions.values(), external)
+    return _module(target, definitions, symbols)
 
 
 def _bind(body: Body, symbols: Iterable[Expr]) -> list[str]:
@@ -57,5 +55,7 @@ def _define(body: Body, name: str, parameters: list[str], block: Block, result: 
     return "\n".join([header, *body.lines, "}"])
 
 
-def _module(target: Target, definitions: Iterable[str], declarations: Iterable[str]) -> str:
-    return "\n".join([f'target triple = "{target.triple}"', *definitions, *declarations, ""])
+def _module(target: Target, definitions: dict[str, str], symbols: Symbols) -> str:
+    data = (f"{name} = {definition}" for definition, name in symbols.globals.items())
+    functions = (symbols.functions | definitions).values()
+    return "\n".join([f'target triple = "{target.triple}"', *data, *functions, ""])

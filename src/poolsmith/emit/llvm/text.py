@@ -4,6 +4,7 @@ import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from poolsmith.ir.expr import ANY_LANE
@@ -47,12 +48,22 @@ def constant(type: Type, values: Sequence[float]) -> Value:
     return Value(type, f"<{', '.join(lanes)}>")
 
 
+@dataclass
+class Symbols:
+    """What the functions of a module refer to."""
+
+    #: Declarations by the function's name.
+    functions: dict[str, str] = field(default_factory=dict)
+    #: Names by the global's definition.
+    globals: dict[str, str] = field(default_factory=dict)
+
+
 class Body:
     """The instructions of one function. Equal pure instructions in scope are written once."""
 
-    def __init__(self, target: Target, declarations: dict[str, str]) -> None:
+    def __init__(self, target: Target, symbols: Symbols) -> None:
         self.target = target
-        self.declarations = declarations
+        self.symbols = symbols
         self.lines = ["entry:"]
         self.label = "entry"
         #: What is already computed wherever the current block runs.
@@ -88,7 +99,7 @@ class Body:
     def call(self, returns: str, name: str, *args: Value | str) -> str:
         """The text of a call to a function that this declares. Strings read "type value"."""
         types = (type_name(a.type) if isinstance(a, Value) else a.split()[0] for a in args)
-        self.declarations.setdefault(name, f"declare {returns} @{name}({', '.join(types)})")
+        self.symbols.functions.setdefault(name, f"declare {returns} @{name}({', '.join(types)})")
         return f"call {returns} @{name}({', '.join(map(str, args))})"
 
     def intrinsic(self, name: str, *args: Value) -> Value:

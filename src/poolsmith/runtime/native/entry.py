@@ -4,16 +4,24 @@ A repeated call never leaves native code: it is looked up by fingerprint, its re
 through NumPy's C API, and its kernel runs.
 """
 
-from poolsmith.ir.expr import Expr, const
+from poolsmith.ir.expr import Expr, const, maximum, select
 from poolsmith.ir.stmt import Function
 from poolsmith.runtime.native import objects
 from poolsmith.runtime.native.words import WORD, Launch, Native, Python
 
 CACHE_LINE = 64
+#: A status that means a Python exception is set.
+_FAILED = -1
+#: Data that defeats a kernel's shortcut tends to come again, so it is not retried at once.
+_CAREFUL_CALLS = 32
 
 
 def functions() -> list[Function]:
-    return [_new_result(), _execute(), _launch(), _recall()]
+    return [_new_result(), _run_kernel(), _execute(), _launch(), _recall()]
+
+
+def _aligned(address: Expr) -> Expr:
+    return address + (CACHE_LINE - 1) & -CACHE_LINE
 
 
 def _new_array(b: Native, python: Expr, dtype: Expr, *layout: Expr | int) -> Expr:
@@ -36,7 +44,7 @@ def _new_result() -> Function:
         b.set(size, 0, b.get(launch, Launch.Y_HIGH) + CACHE_LINE)
         owner = _new_array(b, python, b.get(python, Python.BYTE_DTYPE), 1, size, 0, 0, 0)
         with b.when(owner.ne(0)):
-            data = b.get(owner, objects.DATA) + (CACHE_LINE - 1) & -CACHE_LINE
+            data = _aligned(b.get(owner, objects.DATA))
             view = _new_array(b, python, dtype, *layout, data, objects.WRITEABLE)
             b.assign(result, view)
             with b.when(view.ne(0)):
@@ -60,28 +68,57 @@ def _execute() -> Function:
     with b.otherwise():
         b.external("Py_IncRef", out)
 
-    scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
-    scratch = b.variable("scratch", const(0))
-    with b.when(scratch_bytes.ne(0) & b.read(result).ne(0)):
-        b.assign(scratch, b.external("PyMem_RawMalloc", scratch_bytes + CACHE_LINE))
-        with b.when(b.read(scratch).eq(0)):
-            b.external("Py_DecRef", b.read(result))
-            b.assign(result, b.external("PyErr_NoMemory"))
-
     with b.when(b.read(result).ne(0) & b.get(launch, Launch.ITEMS).ne(0)):
         b.set(buffers, 0, b.get(x, objects.DATA))
         b.set(buffers, 1, b.get(b.read(result), objects.DATA))
-        thread = b.variable("thread", const(0))
-        with b.when(b.get(launch, Launch.RELEASES_GIL).ne(0)):
-            b.assign(thread, b.external("PyEval_SaveThread"))
-        aligned = b.read(scratch) + (CACHE_LINE - 1) & -CACHE_LINE
-        b.call("run", b.get(python, Python.TEAM), launch, buffers, aligned)
-        with b.when(b.read(thread).ne(0)):
-            b.external("PyEval_RestoreThread", b.read(thread))
-    with b.when(b.read(scratch).ne(0)):
-        b.external("PyMem_RawFree", b.read(scratch))
+        with b.repeat() as again:
+            careful_calls = b.get(launch, Launch.CAREFUL_CALLS)
+            b.set(launch, Launch.CAREFUL_CALLS, maximum(careful_calls - 1, 0))
+            kernel = b.get(launch, select(careful_calls > 0, Launch.CAREFUL_KERNEL, Launch.KERNEL))
+            status = b.variable("status", b.call("run_kernel", python, kernel, launch, buffers))
+            with b.when(b.read(status) > 0):
+                b.assign(status, _turn_careful(b, python, record))
+            b.assign(again, b.read(status) > 0)
+            with b.when(b.read(status).eq(_FAILED)):
+                b.external("Py_DecRef", b.read(result))
+                b.assign(result, 0)
     b.external("Py_DecRef", record)
     return b.returning(b.read(result))
+
+
+def _turn_careful(b: Native, python: Expr, record: Expr) -> Expr:
+    launch = b.get(record, objects.DATA)
+    status = b.variable("status", const(1))
+    with b.when(b.get(launch, Launch.CAREFUL_KERNEL).eq(0)):
+        none = b.external("PyObject_CallOneArg", b.get(python, Python.COMPILE_CAREFUL), record)
+        b.external("Py_DecRef", none)
+        b.assign(status, select(none.eq(0), _FAILED, 1))
+    with b.when(b.read(status) > 0):
+        b.set(launch, Launch.CAREFUL_CALLS, _CAREFUL_CALLS)
+    return b.read(status)
+
+
+def _run_kernel() -> Function:
+    """Provide scratch and let go of the GIL. The result is the kernel's status, or `_FAILED`."""
+    b = Native("run_kernel", "python", "kernel", "launch", "buffers")
+    python, kernel, launch, buffers = b.parameters
+    scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
+    scratch, thread = b.variable("scratch", const(0)), b.variable("thread", const(0))
+    status = b.variable("status", const(_FAILED))
+    with b.when(scratch_bytes.ne(0)):
+        b.assign(scratch, b.external("PyMem_RawMalloc", scratch_bytes + CACHE_LINE))
+    with b.when(scratch_bytes.ne(0) & b.read(scratch).eq(0)):
+        b.external("PyErr_NoMemory")
+    with b.otherwise():
+        with b.when(b.get(launch, Launch.RELEASES_GIL).ne(0)):
+            b.assign(thread, b.external("PyEval_SaveThread"))
+        job = kernel, launch, buffers, _aligned(b.read(scratch))
+        b.assign(status, b.call("run", b.get(python, Python.TEAM), *job))
+        with b.when(b.read(thread).ne(0)):
+            b.external("PyEval_RestoreThread", b.read(thread))
+        with b.when(scratch_bytes.ne(0)):
+            b.external("PyMem_RawFree", b.read(scratch))
+    return b.returning(b.read(status))
 
 
 def _launch() -> Function:

@@ -33,15 +33,15 @@ def _now(b: Native, timespec: Expr) -> Expr:
     return b.get(timespec, 0) * 1_000_000_000 + b.get(timespec, 1)
 
 
-def _call_kernel(b: Native, launch: Expr, buffers: Expr, scratch: Expr, *items: Expr) -> Expr:
-    extents = launch + Launch.BATCH * WORD
-    return b.call(b.get(launch, Launch.KERNEL), buffers, scratch, extents, *items)
+def _extents(launch: Expr) -> Expr:
+    return launch + Launch.BATCH * WORD
 
 
 def _take_chunks() -> Function:
     b = Native("take_chunks", "team", "number")
     team, number = b.parameters
-    launch, buffers, members = (b.get(team, f) for f in (Team.LAUNCH, Team.BUFFERS, Team.MEMBERS))
+    fields = Team.KERNEL, Team.LAUNCH, Team.BUFFERS, Team.MEMBERS
+    kernel, launch, buffers, members = (b.get(team, field) for field in fields)
     scratch = b.get(team, Team.SCRATCH) + number * b.get(launch, Launch.SCRATCH_BYTES)
     chunk = b.let(ceil_div(b.get(launch, Launch.ITEMS) // members + 1, _CHUNKS_PER_MEMBER))
     with b.loop(number, number + members) as turn:
@@ -51,7 +51,8 @@ def _take_chunks() -> Function:
             end = b.get(seat, Seat.END_ITEM)
             b.assign(more, begin + chunk < end)
             with b.when(begin < end):
-                status = _call_kernel(b, launch, buffers, scratch, begin, minimum(begin + chunk, end))
+                stop = minimum(begin + chunk, end)
+                status = b.call(kernel, buffers, scratch, _extents(launch), begin, stop)
                 with b.when(status.ne(0)):
                     b.atomic("fetch_or", team, Team.STATUS, status)
     return b.returning(const(0))
@@ -114,19 +115,19 @@ def _dismiss(b: Native, seat: Expr) -> None:
 
 def _run() -> Function:
     """Do all of a launch's items, and return the bitwise or of the kernel's statuses."""
-    b = Native("run", "team", "launch", "buffers", "scratch")
-    team, launch, buffers, scratch = b.parameters
+    b = Native("run", "team", "kernel", "launch", "buffers", "scratch")
+    team, kernel, launch, buffers, scratch = b.parameters
     timespec = b.call("stack_words", 2)
     threads, items = b.get(launch, Launch.THREADS), b.get(launch, Launch.ITEMS)
     status, busy = b.variable("status", const(0)), b.variable("busy", const(1))
     with b.when(threads > 1):
         b.assign(busy, b.atomic("exchange", team, Team.BUSY, 1))
     with b.when(b.read(busy).ne(0)):
-        b.assign(status, _call_kernel(b, launch, buffers, scratch, const(0), items))
+        b.assign(status, b.call(kernel, buffers, scratch, _extents(launch), 0, items))
     with b.otherwise():
         members = _hire(b, team, threads)
-        job = launch, buffers, scratch, members, const(0)
-        for field, value in enumerate(job, Team.LAUNCH):
+        job = kernel, launch, buffers, scratch, members, const(0)
+        for field, value in enumerate(job, Team.KERNEL):
             b.set(team, field, value)
         with b.loop(0, members) as number:
             b.set(_seat(team, number), Seat.NEXT_ITEM, items * number // members)

@@ -19,6 +19,10 @@ class Launch(IntEnum):
     """How to run a kernel on arrays of one shape and layout."""
 
     KERNEL = 0
+    #: The kernel to run instead when the first returns a status; zero until it has been needed.
+    CAREFUL_KERNEL = auto()
+    #: How many more calls go straight to the careful kernel.
+    CAREFUL_CALLS = auto()
     BATCH = auto()
     ITEMS = auto()
     SCRATCH_BYTES = auto()
@@ -52,6 +56,7 @@ class Python(IntEnum):
     BYTE_DTYPE = auto()
     LAUNCHES = auto()
     ON_MISS = auto()
+    COMPILE_CAREFUL = auto()
     TEAM = auto()
 
 
@@ -62,7 +67,8 @@ class Team(IntEnum):
     WORKERS = auto()
     LAST_USED = auto()
     WORKER_MAIN = auto()
-    LAUNCH = APART
+    KERNEL = APART
+    LAUNCH = auto()
     BUFFERS = auto()
     SCRATCH = auto()
     MEMBERS = auto()
