@@ -10,7 +10,7 @@ import numpy as np
 from poolsmith.api.dense import dispatcher, layout_of
 from poolsmith.emit.llvm import KERNEL_NAME, print_kernel
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, const, load
+from poolsmith.ir.expr import Buffer, Expr, const, load
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import U8
 from poolsmith.runtime.compiler import Library
@@ -35,13 +35,19 @@ def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
     b = Builder()
     buffers = Buffer("x", U8), Buffer("y", U8, writable=True)
     begin, end = b.symbol("begin"), b.symbol("end")
+
+    def merged(first: Expr, count: int) -> Expr:
+        return reduce(or_, (load(buffers[0], (first + n) * width, width) for n in range(count)))
+
     with b.loop(begin, end) as step:
         for write in range(writes):
-            numbers = range(write * reads // writes, -(-(write + 1) * reads // writes))
-            vectors = [load(buffers[0], (step * reads + n) * width, width) for n in numbers]
-            while len(vectors) > 1:
-                vectors = [reduce(or_, vectors[i : i + 2]) for i in range(0, len(vectors), 2)]
-            b.store(buffers[1], (step * writes + write) * width, vectors[0])
+            first, stop = write * reads // writes, -(-(write + 1) * reads // writes)
+            # Prefetchers follow short strides best, so a long run of reads is a loop.
+            groups, left_over = divmod(stop - first - 1, 8)
+            total = b.variable("total", merged(step * reads + first, left_over + 1))
+            with b.loop(0, groups) as group:
+                b.assign(total, b.read(total) | merged(step * reads + group * 8 + (first + left_over + 1), 8))
+            b.store(buffers[1], (step * writes + write) * width, b.read(total))
     kernel = Kernel(buffers, Buffer("scratch", U8), 0, (), begin, end, b.block, const(0))
     library = Library(print_kernel(kernel, target), target, [KERNEL_NAME])
     work = Work(lambda careful: library, 0, steps, 0, (x.nbytes + out_bytes) / 32)

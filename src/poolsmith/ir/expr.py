@@ -204,6 +204,11 @@ def shuffle(sources: Sequence[Expr], picks: Sequence[int]) -> Expr:
     return Expr("shuffle", first.type.times(len(picks)), tuple(sources), tuple(picks))
 
 
+def phase(buffer: Buffer) -> Expr:
+    """The buffer's address counted in elements, of which only the low bits mean anything."""
+    return Expr("phase", INDEX, attr=buffer)
+
+
 def load(buffer: Buffer, index: Operand, lanes: int = 1, mask: Mask = None) -> Expr:
     """Neighbouring elements. Lanes outside `mask` touch no memory and hold zero."""
     if buffer.writable:

@@ -23,13 +23,13 @@ from poolsmith.schedule.lanes import (
     keep,
     permute,
     power_of_two,
-    spread,
 )
 from poolsmith.schedule.looped import ENOUGH_CHAINS, output_steps
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader
-from poolsmith.schedule.stage import Stage, Strategy, Task
-from poolsmith.schedule.taps import fold_axes, fold_known, fold_range
+from poolsmith.schedule.stage import Stage, Strategy
+from poolsmith.schedule.taps import InRegisters, fold_known
+from poolsmith.schedule.task import Task
 
 #: A window of more groups than this is walked by a loop.
 _MOST_UNROLLED_GROUPS = 8
@@ -50,10 +50,10 @@ class Across(Strategy):
         return f"{self.lanes} lanes across the taps, {self.group} of each window at a time"
 
     def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
-        row = _Row(self, stage, tile)
+        row = _Row(b, self, stage, tile)
         outer = list(zip(stage.task.axes, tile, strict=True))
         del outer[stage.task.pooled[-1]]
-        states = fold_axes(b, stage.reducer, row.empty, outer, lambda base: row.fold(b, base))
+        states = row.walk.windows(outer, row.fold)
         slots = row.slots
         while slots.shape[1] > 1:
             states, slots = _halve(stage.reducer, states, slots)
@@ -69,7 +69,7 @@ class Across(Strategy):
 class _Row:
     """The taps of a tile's windows along the innermost pooled axis."""
 
-    def __init__(self, strategy: Across, stage: Stage, tile: Tile) -> None:
+    def __init__(self, b: Builder, strategy: Across, stage: Stage, tile: Tile) -> None:
         task, axis = stage.task, stage.task.pooled[-1]
         self._stage, self._lanes, self._group = stage, strategy.lanes, strategy.group
         self._loops = strategy.loops
@@ -87,9 +87,9 @@ class _Row:
         shape = (len(self._starts), self._group, self._starts.shape[2])
         self.slots = np.arange(math.prod(shape)).reshape(shape)
         vectors = ceil_div(self.slots.size, self._lanes)
-        self.empty = [spread(stage.reducer.identity, self._lanes)] * vectors
+        self.walk = InRegisters(b, stage.reducer, vectors, self._lanes)
 
-    def fold(self, b: Builder, base: Expr) -> list[State]:
+    def fold(self, base: Expr) -> list[State]:
         reducer, group = self._stage.reducer, self._group
         base += self._corner
         first, stop = int(self._first.min()), int(self._stop.max())
@@ -104,13 +104,13 @@ class _Row:
             bounds = const(whole.start), const(whole.stop)
             parts = [
                 *self._read(base, range(numbers.start, whole.start)),
-                fold_range(b, reducer, self.empty, bounds, whole.stop, term),
+                self.walk.taps(*bounds, whole.stop, term),
                 *self._read(base, range(whole.stop, numbers.stop)),
             ]
         else:
             parts = self._read(base, numbers)
         by_vector = (list(enumerate(terms)) for terms in zip(*parts, strict=True))
-        return [fold_known(reducer.combine, reducer.exact, t) for t in by_vector] or self.empty
+        return [fold_known(reducer.combine, reducer.exact, t) for t in by_vector] or self.walk.empty
 
     def _read(self, base: Expr, groups: range) -> list[list[State]]:
         """The vectors of each of some groups of taps."""
@@ -132,7 +132,7 @@ class _Row:
             [
                 keep(reader.read(offsets, present), counted, stage.reducer.identity)
                 if counted.any()
-                else self.empty[0]
+                else self.walk.empty[0]
                 for offsets, present, counted in zip(*read, strict=True)
             ]
             for read in reads
@@ -205,16 +205,17 @@ def candidates(task: Task) -> Iterator[Across]:
         written = min(groups, 2) if loops else groups
         spacing = max(1, abs(task.in_strides[axis]) / channels)
         spacing *= max(1, min(lanes, window.stride) / group)
-        tally = Tally(task.weights, task.target)
+        tally = Tally(task, tile)
         tally.loads(vectors * written * spacing, rows * groups / written)
         if spacing > 1 or (group * channels < lanes and window.stride != group):
-            tally.shuffles(vectors * written, spacing + 1, rows * groups / written)
+            tally.shuffles(vectors * written, spacing, rows * groups / written)
         tally.combines(vectors * written, rows * groups / written)
         tally.loop(rows)
         halvings = vectors + math.log2(max(1, min(group, lanes) / vectors))
-        tally.shuffles(2 * halvings, 2)
+        tally.shuffles(2 * halvings, 1)
         tally.combines(halvings)
         tally.stores(task.output_vectors(tile, lane_axis, lanes))
         tally.spills(vectors if rows > 1 else 0)
-        estimate = tally.total(task.tiles(tile), task.variants(axis, tile[axis]))
+        tally.traffic(step=0 if loops else None)
+        estimate = tally.total(task.variants(axis, tile[axis]))
         yield Across(tile, lane_axis, lanes, estimate, group, loops)

@@ -12,13 +12,14 @@ from poolsmith.ir.expr import Buffer, const
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import BOOL, INDEX, U8
 from poolsmith.problem.problem import Problem
-from poolsmith.schedule import across, lines
-from poolsmith.schedule.cost import MOST_INSTRUCTIONS, Weights
+from poolsmith.schedule import across, lines, streamed
+from poolsmith.schedule.cost import MOST_INSTRUCTIONS
 from poolsmith.schedule.direct import cheapest, choose_direct
 from poolsmith.schedule.nest import Share, Span
 from poolsmith.schedule.sink import Result
 from poolsmith.schedule.source import Source
-from poolsmith.schedule.stage import Stage, Strategy, Task
+from poolsmith.schedule.stage import Stage, Strategy
+from poolsmith.schedule.task import Task, Weights
 from poolsmith.target import Target
 
 #: Batches of at least this many are all scheduled alike.
@@ -100,7 +101,7 @@ def _choose(problem: Problem, target: Target) -> Schedule:
     task = _task(problem, target)
     strategies = [choose_direct(task)]
     if not across.suits(task):
-        strategies += lines.candidates(task)
+        strategies += [*lines.candidates(task), *streamed.candidates(task)]
     strategy = cheapest(strategies, MOST_INSTRUCTIONS)
 
     steps = list(map(ceil_div, task.sizes, strategy.sides))

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from poolsmith.schedule import across, looped, unrolled
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS
-from poolsmith.schedule.stage import Strategy, Task
+from poolsmith.schedule.stage import Strategy
+from poolsmith.schedule.task import Task
 
 
 def cheapest(strategies: Iterable[Strategy], most_instructions: float) -> Strategy:

@@ -19,7 +19,8 @@ from poolsmith.schedule.direct import choose_direct
 from poolsmith.schedule.nest import Span, Tile, offset_of
 from poolsmith.schedule.sink import Scratch
 from poolsmith.schedule.source import Source
-from poolsmith.schedule.stage import Stage, Strategy, Task
+from poolsmith.schedule.stage import Stage, Strategy
+from poolsmith.schedule.task import Task
 
 #: Half of a small first-level cache.
 _BAND_BYTES = 16 << 10
@@ -76,14 +77,14 @@ class _Band:
         axes = [replace(a, out_stride=s) for a, s in zip(task.axes, self.strides, strict=True)]
         axes[self.axis] = replace(axes[self.axis], window=Window.unpooled(self.window.size))
         sizes = self._along(self.sizes, max(len(self.cells), 1))
-        return Task(tuple(axes), sizes, self.likes, replace(task.weights, finish=0), task.target)
+        return Task(tuple(axes), sizes, self.likes, replace(task.weights, finish=0, out_bytes=0), task.target)
 
     def second(self) -> Task:
         task, window = self.task, self.window
         windows = [Window.unpooled(w.count) for w in task.windows]
         windows[self.axis] = replace(window, size=window.reach(window.count), before=0, after=0)
         axes = tuple(map(Axis, windows, self.strides, task.out_strides))
-        return Task(axes, self.sizes, self.likes, replace(task.weights, lift=0), task.target)
+        return Task(axes, self.sizes, self.likes, replace(task.weights, lift=0, in_bytes=0), task.target)
 
 
 @dataclass(frozen=True)

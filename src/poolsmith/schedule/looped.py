@@ -13,12 +13,13 @@ import numpy as np
 from poolsmith.arithmetic.reducers import State
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Expr
-from poolsmith.schedule.cost import Estimate, Tally
-from poolsmith.schedule.lanes import count_vectors, spread
+from poolsmith.schedule.cost import Tally
+from poolsmith.schedule.lanes import count_vectors
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader
-from poolsmith.schedule.stage import Stage, Strategy, Task
-from poolsmith.schedule.taps import fold_axes
+from poolsmith.schedule.stage import Stage, Strategy
+from poolsmith.schedule.taps import InRegisters
+from poolsmith.schedule.task import Task
 
 #: Independent accumulators that it takes to hide the latency of combining.
 ENOUGH_CHAINS = 4
@@ -43,8 +44,8 @@ class Looped(Strategy):
             reader = Reader(stage.source, base, present, self.lanes, task.target.masks)
             return [reader.read(o, cells.live) for o, cells in zip(offsets, outputs, strict=True)]
 
-        empty = [spread(stage.reducer.identity, self.lanes)] * len(outputs)
-        states = fold_axes(b, stage.reducer, empty, list(zip(task.axes, tile, strict=True)), term)
+        walk = InRegisters(b, stage.reducer, len(outputs), self.lanes)
+        states = walk.windows(list(zip(task.axes, tile, strict=True)), term)
         stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
 
 
@@ -70,15 +71,15 @@ def _tiling(task: Task, sides: tuple[int, ...], lane_axis: int) -> Looped:
     stored = task.output_vectors(sides, lane_axis, lanes)
     loaded = count_vectors(sides, steps, lane_axis, lanes)
     taps = max(1, math.prod(window.most_taps for window in task.windows))
-    tally = Tally(task.weights, task.target)
+    tally = Tally(task, sides)
     tally.loads(loaded, taps)
     if any(n > 1 and a != b for n, a, b in zip(sides, steps, task.out_strides, strict=True)):
-        tally.shuffles(stored, min(lanes, loaded / stored + 0.75), taps)
+        tally.shuffles(stored, loaded / stored, taps)
     tally.combines(stored, taps * max(1, ENOUGH_CHAINS / stored))
     for _ in task.pooled:
         tally.combines(stored)
         tally.loop(taps / len(task.pooled) + 4)
     tally.stores(stored)
-    tally.spills(stored)
-    estimate: Estimate = tally.total(task.tiles(sides), 2)
-    return Looped(sides, lane_axis, lanes, estimate)
+    tally.spills(stored, taps)
+    tally.traffic()
+    return Looped(sides, lane_axis, lanes, tally.total(copies=2))

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from poolsmith.geometry.blocks import Run, runs
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Expr, const, maximum, minimum
+from poolsmith.ir.expr import Expr, const, maximum, minimum, select
 
 
 class Span(NamedTuple):
@@ -25,6 +25,22 @@ Tile: TypeAlias = tuple[Span, ...]
 
 def offset_of(tile: Tile, strides: Sequence[int]) -> Expr:
     return sum((span.start * stride for span, stride in zip(tile, strides, strict=True)), const(0))
+
+
+def _block_count(size: Expr | int, side: int, skew: Expr) -> Expr:
+    return ceil_div(skew + size, side)
+
+
+def _block_start(block: Expr, size: Expr, side: int, skew: Expr) -> Expr:
+    """Where a block starts on a grid shifted back by `skew`.
+
+    The first block and the last move inward to be whole, so one body serves them all.
+    """
+    start = block * side
+    if skew.values != (0,):
+        return minimum(maximum(start - skew, 0), size - side)
+    fits = side == 1 or (size.values and size.values[0] % side == 0)
+    return start if fits else minimum(start, size - side)
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,8 @@ class Nest:
     sides: Sequence[int]
     #: Windows along the axes whose tiles must know how they are clipped; None for the others.
     specialised: Sequence[Window | None]
+    #: Shifts the grid along the innermost axis, so that loads do not straddle cache lines.
+    skew: Expr
 
     def steps(self, axis: int) -> int:
         return ceil_div(self.region[axis].size, self.sides[axis])
@@ -66,19 +84,23 @@ class Nest:
             share = None
         items = math.prod(map(self.steps, range(axis + 1, share.depth))) if share else 0
 
+        skew = self.skew if axis == len(self.region) - 1 else const(0)
+        fixed = not is_batch and skew.values == (0,)
+
         for run, like in self._runs(axis):
             first = const(run.blocks.start)
-            stop = ceil_div(size, side) if is_batch else const(run.blocks.stop)
+            stop = const(run.blocks.stop) if fixed else _block_count(size, side, skew)
             if share and (is_batch or self.steps(axis) > 1):
                 first = maximum(first, maximum(share.begin, 0) // items)
-                stop = minimum(stop, ceil_div(share.end, items))
+                limit = ceil_div(share.end, items)
+                if skew.values != (0,):
+                    # The block that skewing adds belongs to the last item.
+                    limit = select(limit < _block_count(size, side, const(0)), limit, stop)
+                stop = minimum(stop, limit)
             with b.loop(first, stop) as block:
-                if len(run.blocks) == 1 and not is_batch:
+                if fixed and len(run.blocks) == 1:
                     block = const(run.blocks.start)
-                step = block * side
-                if window is None and side > 1 and (is_batch or region.size % side):
-                    # The last tile steps back to be whole, so one body serves them all.
-                    step = minimum(step, size - side)
+                step = block * side if window else _block_start(block, size, side, skew)
                 span = Span(b.let(region.start + step), run.size, like)
                 inner = share and Share(
                     share.batch, share.depth, share.begin - block * items, share.end - block * items

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolsmith.arithmetic.reducers import State
-from poolsmith.ir.expr import Buffer, Expr, load
+from poolsmith.ir.expr import Buffer, Expr, load, phase
 from poolsmith.schedule.lanes import Flags, Ints, cover, locate, permute
 
 
@@ -17,6 +17,10 @@ class Source:
     buffers: tuple[Buffer, ...]
     origin: Expr
     lift: Callable[[State], State]
+
+    def skew(self, offset: Expr, lanes: int) -> Expr:
+        """How many lanes into an aligned vector an element lies."""
+        return phase(self.buffers[0]) + self.origin + offset & lanes - 1
 
 
 class Reader:

@@ -5,9 +5,10 @@ Along an axis, taps are summed in blocks of `BLOCK`, then blocks in blocks, and 
 error grows with the logarithm of the window.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from poolsmith.arithmetic.reducers import Reducer, State
 from poolsmith.geometry.window import ceil_div
@@ -16,12 +17,9 @@ from poolsmith.ir.expr import Expr, const, maximum, minimum
 from poolsmith.problem.problem import Axis
 from poolsmith.schedule.nest import Span
 
-BLOCK = 32
+BLOCK = 64
 
 T = TypeVar("T")
-
-#: The states of a tile's vectors at one tap.
-Term = Callable[[Expr], list[State]]
 
 
 def fold_known(combine: Callable[[T, T], T], exact: bool, terms: Sequence[tuple[int, T]]) -> T:
@@ -36,53 +34,62 @@ def fold_known(combine: Callable[[T, T], T], exact: bool, terms: Sequence[tuple[
     return combine(*(fold_known(combine, exact, half) for half in (terms[:split], terms[split:])))
 
 
-def fold_range(
-    b: Builder, reducer: Reducer, empty: list[State], taps: tuple[Expr, Expr], most: int, term: Term
-) -> list[State]:
-    """Fold, in a loop, a range of taps that lies within [0, most)."""
-    first, stop = taps
-    if (stop - first).values == (1,):
-        return term(first)
-    if not reducer.exact and most > BLOCK:
-
-        def block(number: Expr) -> list[State]:
-            within = maximum(first, number * BLOCK), minimum(stop, (number + 1) * BLOCK)
-            return fold_range(b, reducer, empty, within, BLOCK, term)
-
-        blocks = first // BLOCK, ceil_div(stop, BLOCK)
-        return fold_range(b, reducer, empty, blocks, ceil_div(most, BLOCK), block)
-
-    totals = [[b.variable("total", part) for part in state] for state in empty]
-    with b.loop(first, stop, "tap") as tap:
-        for total, state in zip(totals, term(tap), strict=True):
-            combined = reducer.combine(tuple(map(b.read, total)), state)
-            for variable, part in zip(total, combined, strict=True):
-                b.assign(variable, part)
-    return [tuple(map(b.read, total)) for total in totals]
+def loop_depth(taps: int, exact: bool) -> int:
+    """How many nested loops, each with totals of its own, fold an axis."""
+    return 1 if exact or taps <= BLOCK else 1 + loop_depth(ceil_div(taps, BLOCK), exact)
 
 
-def fold_axes(
-    b: Builder,
-    reducer: Reducer,
-    empty: list[State],
-    axes: Sequence[tuple[Axis, Span]],
-    term: Term,
-    base: Expr | None = None,
-) -> list[State]:
-    """Fold the windows of a tile's first outputs; `term` gets each tap's offset in the input."""
-    base = const(0) if base is None else base
-    if not axes:
-        return term(b.let(base))
-    *outer, (axis, span) = axes
-    window = axis.window
-    taps = window.taps(span.start) if window.clipped else (const(0), const(window.kernel))
-    corner = b.let(base + window.position(span.start) * axis.in_stride)
-    step = window.dilation * axis.in_stride
-    return fold_range(
-        b,
-        reducer,
-        empty,
-        taps,
-        window.kernel,
-        lambda tap: fold_axes(b, reducer, empty, outer, term, corner + tap * step),
-    )
+class TapWalk(ABC, Generic[T]):
+    """Folds taps in loops. A `T` holds the states of all of a tile's vectors."""
+
+    def __init__(self, b: Builder, reducer: Reducer) -> None:
+        self.b, self.reducer = b, reducer
+
+    @abstractmethod
+    def loop(self, first: Expr, stop: Expr, term: Callable[[Expr], T]) -> T:
+        """Combine terms one after another, starting from the identity."""
+
+    def taps(self, first: Expr, stop: Expr, most: int, term: Callable[[Expr], T]) -> T:
+        """Fold a range of taps that lies within [0, most)."""
+        if (stop - first).values == (1,):
+            return term(first)
+        if loop_depth(most, self.reducer.exact) == 1:
+            return self.loop(first, stop, term)
+
+        def block(number: Expr) -> T:
+            start = number * BLOCK
+            return self.loop(maximum(first, start), minimum(stop, start + BLOCK), term)
+
+        return self.taps(first // BLOCK, ceil_div(stop, BLOCK), ceil_div(most, BLOCK), block)
+
+    def windows(
+        self, axes: Sequence[tuple[Axis, Span]], term: Callable[[Expr], T], base: Expr | None = None
+    ) -> T:
+        """Fold the window of a tile's first output; `term` gets each tap's offset in the input."""
+        base = const(0) if base is None else base
+        if not axes:
+            return term(self.b.let(base))
+        *outer, (axis, span) = axes
+        window = axis.window
+        taps = window.taps(span.start) if window.clipped else (const(0), const(window.kernel))
+        corner = self.b.let(base + window.position(span.start) * axis.in_stride)
+        step = window.dilation * axis.in_stride
+        return self.taps(
+            *taps, window.kernel, lambda tap: self.windows(outer, term, corner + tap * step)
+        )
+
+
+class InRegisters(TapWalk[list[State]]):
+    def __init__(self, b: Builder, reducer: Reducer, vectors: int, lanes: int) -> None:
+        super().__init__(b, reducer)
+        self.empty = [tuple(part.spread(lanes) for part in reducer.identity)] * vectors
+
+    def loop(self, first: Expr, stop: Expr, term: Callable[[Expr], list[State]]) -> list[State]:
+        b = self.b
+        totals = [[b.variable("total", part) for part in state] for state in self.empty]
+        with b.loop(first, stop, "tap") as tap:
+            for total, state in zip(totals, term(tap), strict=True):
+                combined = self.reducer.combine(tuple(map(b.read, total)), state)
+                for variable, part in zip(total, combined, strict=True):
+                    b.assign(variable, part)
+        return [tuple(map(b.read, total)) for total in totals]

@@ -24,13 +24,14 @@ from poolsmith.schedule.cost import Estimate, Tally
 from poolsmith.schedule.lanes import Cells, Flags, addresses, count_vectors, keep, spread
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader
-from poolsmith.schedule.stage import Stage, Strategy, Task
-from poolsmith.schedule.taps import BLOCK, fold_known
+from poolsmith.schedule.stage import Stage, Strategy
+from poolsmith.schedule.taps import fold_known
+from poolsmith.schedule.task import Task
 
 #: The states of some cells, of which the axes folded so far count outputs and the rest inputs.
 Fetch = Callable[[Cells], State]
 
-_MOST_VECTORS = 32
+_MOST_TAPS = _MOST_VECTORS = 32
 #: Tile sides to try along axes whose windows overlap, where neighbours share loads and folds.
 _SHARING_SIDES = (1, 2, 4, 6, 8)
 
@@ -54,7 +55,7 @@ class Unrolled(Strategy):
             stage.sink.write(b, tile, [(c, spread(reducer.identity, self.lanes)) for c in outputs])
             return
 
-        strides = task.in_strides
+        strides = list(task.in_strides)
         base = const(0)
         for axis, span, first in zip(task.axes, tile, firsts, strict=True):
             base += (span.start - first) * (axis.window.stride * axis.in_stride)
@@ -164,7 +165,7 @@ def _fold(
 
 
 def candidates(task: Task) -> Iterator[Unrolled]:
-    if any(window.kernel > BLOCK for window in task.windows):
+    if any(window.kernel > _MOST_TAPS for window in task.windows):
         return
     for lane_axis in range(len(task.axes)):
         sharing = [i for i in task.pooled if i < lane_axis and task.windows[i].overlaps][-2:]
@@ -184,7 +185,7 @@ def candidates(task: Task) -> Iterator[Unrolled]:
 
 
 def _estimate(task: Task, sides: list[int], lane_axis: int, lanes: int) -> Estimate:
-    tally, windows, strides = Tally(task.weights, task.target), task.windows, task.in_strides
+    tally, windows, strides = Tally(task, sides), task.windows, list(task.in_strides)
     # Along lanes the gaps between taps take room; along other axes they do not.
     counts = [
         max(1, min(w.size, w.reach(n), math.inf if i >= lane_axis else n * w.kernel))
@@ -211,13 +212,17 @@ def _estimate(task: Task, sides: list[int], lane_axis: int, lanes: int) -> Estim
         elif from_memory and (not last or strides[lane_axis:] == task.out_strides[lane_axis:]):
             tally.loads(max(0, folded * taps - vectors))
         else:
-            tally.shuffles(folded * taps, min(lanes, vectors, vectors / folded + 0.75))
+            tally.shuffles(folded * taps, min(vectors - 1, vectors / folded))
+        if i >= lane_axis and window.clipped:
+            inside = len(window.interior) / window.count
+            tally.masks(folded * (taps - 1) * min(1, (1 - inside) * max(1, lanes / math.prod(task.sizes[i + 1 :])) / 2))
         tally.combines(folded * combines, quick=True)
         vectors, from_memory = folded, False
     if all(i < lane_axis for i in task.pooled) and strides[lane_axis:] != task.out_strides[lane_axis:]:
         taps = math.prod(window.most_taps for window in windows)
-        tally.shuffles(stored * taps, min(lanes, vectors / stored + 0.75))
+        tally.shuffles(stored * taps, vectors / stored)
     tally.stores(stored)
     tally.spills(live)
     copies = math.prod(task.variants(i, sides[i]) for i in task.pooled)
-    return tally.total(task.tiles(sides), copies)
+    tally.traffic(streams=2 if lane_axis < len(sides) - 1 and len(task.pooled) > 1 else None)
+    return tally.total(copies)

@@ -59,6 +59,9 @@ def _compute(body: Body, expr: Expr) -> Value:
     if expr.op == "load":
         buffer, mask = expr.attr
         return memory.load(body, address(body, buffer, expr.args[0]), type, mask)
+    if expr.op == "phase":
+        start = body.pure(type, f"ptrtoint ptr {body.known[expr.attr].name} to i64")
+        return body.pure(type, f"udiv {start}, {expr.attr.element.itemsize}")
     args = [evaluate(body, arg) for arg in expr.args]
     match expr.op:
         case "cast":
