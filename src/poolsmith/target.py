@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+CACHE_LINE = 64
+
 
 @dataclass(frozen=True)
 class Target:

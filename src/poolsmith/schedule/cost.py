@@ -5,12 +5,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from poolsmith.schedule.task import Task
+from poolsmith.target import CACHE_LINE
 
 #: Code that is longer compiles too slowly to be worth any speed.
 MOST_INSTRUCTIONS = 2400
-CACHE_LINE = 64
 
-P = dict(load=0.6, aligned=0.5, arith=0.35, shuffle=0.5, store=1.2, loop=1.5, spill=0.7, line=2.4, linear=1.4, far=0.6, outline=1.5, halo=1.0, mix=0.3, code=0.15, sweep=1.0, consts=0.5, src=0.75, tile=1.5, l1=32768, stream=0.02)
+# Cycles, fitted to the timings of some 4,000 AVX-512 and AVX2 kernels on CNN-like shapes.
+_TILE, _LOOP, _SWEEP = 1.0, 1.7, 0.7
+_LOAD, _ALIGNED_LOAD, _STORE, _SPILL = 0.65, 0.48, 0.9, 0.15
+_ARITHMETIC, _MASK, _SHUFFLE = 0.17, 0.25, 0.24
+#: On top of a shuffle, for each source beyond two: every such step loads indices of its own.
+_IRREGULAR_SHUFFLE = 0.55
+#: For each cache line: read as one stream, read among several, and written.
+_LINE_IN_ORDER, _LINE, _LINE_WRITTEN = 0.7, 1.3, 0.75
+#: On top of that, when a loop's step is longer than prefetchers follow.
+_LONG_STEP, _LONG_STEP_BYTES = 1.25, 1024
+_FIRST_LEVEL_BYTES = 36 << 10
+#: The share of shared cells that come again from afar once a sweep has outgrown that cache.
+_REFETCHED = 0.75
+#: The share of the lesser of computing and waiting that the greater does not hide.
+_NOT_HIDDEN = 0.45
+#: The longest code has to be this much faster than the shortest.
+_COMPILE_TIME_PENALTY = 0.17
 
 
 class Estimate(NamedTuple):
@@ -20,7 +36,7 @@ class Estimate(NamedTuple):
     @property
     def score(self) -> float:
         """Lower is better. Longer code has to earn its compile time."""
-        return self.cycles * (1 + P["code"] * self.instructions / MOST_INSTRUCTIONS)
+        return self.cycles * (1 + _COMPILE_TIME_PENALTY * self.instructions / MOST_INSTRUCTIONS)
 
 
 class Tally:
@@ -29,19 +45,19 @@ class Tally:
     def __init__(self, task: Task, sides: Sequence[int]) -> None:
         self._task, self._sides, self._weights = task, sides, task.weights
         self._skewed = task.skews(sides, task.weights.lanes)
-        self._computing, self._waiting, self._instructions = P["tile"], 0.0, 6.0
+        self._computing, self._waiting, self._instructions = _TILE, 0.0, 6.0
 
     def _add(self, count: float, cycles: float, times: float) -> None:
         self._instructions += count
         self._computing += count * cycles * times
 
     def loads(self, count: float, times: float = 1) -> None:
-        self._add(count, P["aligned"] if self._skewed else P["load"], times)
-        self._add(count * self._weights.lift, P["arith"], times)
+        self._add(count, _ALIGNED_LOAD if self._skewed else _LOAD, times)
+        self._add(count * self._weights.lift, _ARITHMETIC, times)
 
     def combines(self, count: float, times: float = 1, quick: bool = False) -> None:
         each = self._weights.quick_combine if quick else self._weights.combine
-        self._add(count * each, P["arith"], times)
+        self._add(count * each, _ARITHMETIC, times)
 
     def shuffles(self, count: float, spread: float, times: float = 1) -> None:
         """Vectors whose lanes each come from a stretch of memory `spread` vectors long."""
@@ -49,25 +65,26 @@ class Tally:
             1 if size >= self._task.target.permute_bytes else 2 if size >= 4 else 3
             for size in self._weights.part_bytes
         )
-        sources = min(self._weights.lanes, spread + P["src"])
-        self._add(count * max(1, sources - 1) * each, P["shuffle"], times)
+        sources = min(self._weights.lanes, spread + 1)
+        self._add(count * max(1, sources - 1) * each, _SHUFFLE, times)
+        self._computing += count * max(0, sources - 2) * each * _IRREGULAR_SHUFFLE * times
 
     def masks(self, count: float) -> None:
-        self._add(count, P["consts"], 1)
+        self._add(count, _MASK, 1)
 
     def stores(self, count: float, times: float = 1) -> None:
-        self._add(count, P["store"], times)
-        self._add(count * self._weights.finish, P["arith"], times)
+        self._add(count, _STORE, times)
+        self._add(count * self._weights.finish, _ARITHMETIC, times)
 
     def sweeps(self, times: float) -> None:
-        self._add(8, P["sweep"] / 8, times)
+        self._add(8, _SWEEP / 8, times)
 
     def loop(self, times: float) -> None:
-        self._add(4, P["loop"] / 4, times)
+        self._add(4, _LOOP / 4, times)
 
     def spills(self, live_states: float, times: float = 1) -> None:
         excess = live_states * len(self._weights.part_bytes) + 4 - self._task.target.registers
-        self._add(2 * max(0, excess), P["spill"], times)
+        self._add(2 * max(0, excess), _SPILL, times)
 
     def traffic(self, streams: float | None = None, step: float | None = None) -> None:
         """The cache lines that come from beyond the first level, and go there."""
@@ -80,7 +97,7 @@ class Tally:
         for i in reversed(range(len(sides))):
             window, steps = task.windows[i], task.sizes[i] / sides[i]
             new = min(read[i], sides[i] * window.stride) if steps > 1 else read[i]
-            fresh *= new if between <= P["l1"] else new + P["halo"] * (read[i] - new)
+            fresh *= new if between <= _FIRST_LEVEL_BYTES else new + _REFETCHED * (read[i] - new)
             between *= 1 + (steps - 1) * new / max(read[i], 1)
             if abs(task.in_strides[i]) == run:
                 run *= read[i]
@@ -89,15 +106,15 @@ class Tally:
             if step is None and steps > 1:
                 step = sides[i] * window.stride * abs(task.in_strides[i]) * weights.in_bytes
         streams = rows if streams is None else streams
-        price = P["linear"] if streams <= 1 else P["line"] + P["stream"] * min(streams, 64)
-        if (step or 0) > 1024:
-            price += P["far"]
+        price = _LINE_IN_ORDER if streams <= 1 else _LINE
+        if (step or 0) > _LONG_STEP_BYTES:
+            price += _LONG_STEP
         written = math.prod(sides) * weights.out_bytes
-        self._waiting += (fresh * weights.in_bytes * price + written * P["outline"]) / CACHE_LINE
+        self._waiting += (fresh * weights.in_bytes * price + written * _LINE_WRITTEN) / CACHE_LINE
 
     def total(self, copies: float = 1) -> Estimate:
         slower, faster = sorted((self._computing, self._waiting), reverse=True)
         tiles = self._task.tiles(self._sides)
         if self._skewed:
             tiles += tiles * self._sides[-1] // self._task.sizes[-1]
-        return Estimate((slower + P["mix"] * faster) * tiles, self._instructions * copies)
+        return Estimate((slower + _NOT_HIDDEN * faster) * tiles, self._instructions * copies)

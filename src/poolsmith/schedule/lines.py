@@ -21,10 +21,13 @@ from poolsmith.schedule.sink import Scratch
 from poolsmith.schedule.source import Source
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.task import Task
+from poolsmith.target import CACHE_LINE
 
 #: Half of a small first-level cache.
 _BAND_BYTES = 16 << 10
-_CACHE_LINE = 64
+#: Stages take turns, so the second computes while memory idles.
+_TAKING_TURNS = 1.6
+_BAND_CYCLES = 40
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class _Band:
         states = math.prod(self.shape) + self.task.weights.lanes
         offsets = [0]
         for size in self.task.weights.part_bytes:
-            offsets.append(offsets[-1] + ceil_div(states * size, _CACHE_LINE) * _CACHE_LINE)
+            offsets.append(offsets[-1] + ceil_div(states * size, CACHE_LINE) * CACHE_LINE)
         return offsets
 
     def _along(self, values: tuple[int, ...], value: int) -> tuple[int, ...]:
@@ -185,7 +188,7 @@ def candidates(task: Task) -> Iterator[Lines]:
         allowance = MOST_INSTRUCTIONS / (2 * copies)
         stages = [choose_direct(t, allowance).estimate for t in (band.first(), band.second())]
         pads = math.prod(band.shape) / lanes * (1 - len(band.cells) / band.shape[axis])
-        cycles = sum(stage.cycles for stage in stages) + pads + 20
+        cycles = sum(stage.cycles for stage in stages) * _TAKING_TURNS + pads + _BAND_CYCLES
         instructions = sum(stage.instructions for stage in stages)
         estimate = Estimate(cycles * task.tiles(sides), instructions * copies)
         yield Lines(sides, axis, lanes, estimate, allowance)

@@ -175,16 +175,19 @@ def candidates(task: Task) -> Iterator[Unrolled]:
                 sides = list(task.sides_from(lane_axis, side))
                 for i, n in zip(sharing, chosen, strict=True):
                     sides[i] = n
-                reaches = [w.reach(n) for w, n in zip(task.windows, sides, strict=True)]
-                lanes = max(
-                    task.lanes_for(reaches[lane_axis:], task.in_strides[lane_axis:]),
-                    task.lanes_for(sides[lane_axis:], task.out_strides[lane_axis:]),
-                )
-                estimate = _estimate(task, sides, lane_axis, lanes)
-                yield Unrolled(tuple(sides), lane_axis, lanes, estimate)
+                yield _tiling(task, tuple(sides), lane_axis)
 
 
-def _estimate(task: Task, sides: list[int], lane_axis: int, lanes: int) -> Estimate:
+def _tiling(task: Task, sides: tuple[int, ...], lane_axis: int) -> Unrolled:
+    reaches = [window.reach(side) for window, side in zip(task.windows, sides, strict=True)]
+    lanes = max(
+        task.lanes_for(reaches[lane_axis:], task.in_strides[lane_axis:]),
+        task.lanes_for(sides[lane_axis:], task.out_strides[lane_axis:]),
+    )
+    return Unrolled(sides, lane_axis, lanes, _estimate(task, sides, lane_axis, lanes))
+
+
+def _estimate(task: Task, sides: tuple[int, ...], lane_axis: int, lanes: int) -> Estimate:
     tally, windows, strides = Tally(task, sides), task.windows, list(task.in_strides)
     # Along lanes the gaps between taps take room; along other axes they do not.
     counts = [

@@ -8,8 +8,8 @@ from poolsmith.ir.expr import Expr, const, maximum, select
 from poolsmith.ir.stmt import Function
 from poolsmith.runtime.native import objects
 from poolsmith.runtime.native.words import WORD, Launch, Native, Python
+from poolsmith.target import CACHE_LINE
 
-CACHE_LINE = 64
 #: A status that means a Python exception is set.
 _FAILED = -1
 #: Data that defeats a kernel's shortcut tends to come again, so it is not retried at once.

@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import poolsmith as ps
+
+
+@pytest.mark.kernels
+@settings(max_examples=120)
+@given(st.data(), st.integers(1, 3), st.sampled_from(["max", "avg"]), st.booleans())
+def test_equals_torch(data, rank, op, channels_last):
+    def per_axis(low, highs):
+        return [data.draw(st.integers(low, high)) for high in highs]
+
+    kernel, stride = per_axis(1, [5] * rank), per_axis(1, [3] * rank)
+    padding = per_axis(0, [k // 2 for k in kernel])
+    size = per_axis(9, [36 // rank] * rank)
+    options = {"ceil_mode": data.draw(st.booleans())}
+    if op == "max":
+        options["dilation"] = per_axis(1, [2] * rank)
+    else:
+        options["count_include_pad"] = data.draw(st.booleans())
+    x = torch.randn(2, data.draw(st.integers(1, 40)), *size, generator=torch.manual_seed(0))
+    if channels_last:
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    x[x > 3] = torch.nan
+
+    theirs = getattr(torch.nn.functional, f"{op}_pool{rank}d")(x, kernel, stride, padding, **options)
+    ours = ps.pool(x, op, kernel, stride, padding, layout="NC" + "DHW"[-rank:], **options)
+    np.testing.assert_allclose(ours, theirs.numpy(), rtol=0, atol=1e-6 if op == "avg" else 0)
+
+
+REPORTED = json.loads((Path(__file__).parents[1] / "reported_cases.json").read_text())
+
+
+def as_array(values, dtype):
+    if isinstance(values, dict):
+        return np.full(values["shape"], values["fill"], dtype)
+    return np.array(values, object).astype(float).astype(dtype)
+
+
+def from_torch(op, kwargs):
+    options = {"count_include_pad": True, "rounding": "trunc"} if "avg" in op else {}
+    names = {"kernel_size": "kernel", "divisor_override": "divisor"}
+    return options | {names.get(k, k): v for k, v in kwargs.items() if k != "return_indices"}
+
+
+def from_onnx(op, kwargs, shape):
+    options = {"kernel": kwargs.get("kernel_shape", shape[2:]), "stride": kwargs.get("strides", 1)}
+    pads = np.reshape(kwargs.get("pads", [0, 0] * (len(shape) - 2)), (2, -1)).T.tolist()
+    named = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+    options["padding"] = named.get(kwargs.get("auto_pad"), pads)
+    options["dilation"] = kwargs.get("dilations", 1)
+    return options | {k: kwargs[k] for k in ("ceil_mode", "count_include_pad") if k in kwargs}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        case
+        for case in REPORTED
+        if case["op"].startswith(("max_pool", "avg_pool", "MaxPool", "Average", "GlobalAverage"))
+        # That limit is torch's own.
+        and case["name"] != "torch_pad_over_half_kernel"
+    ],
+    ids=lambda case: case["name"],
+)
+def test_values_of_reported_cases(case):
+    x, op = as_array(case["input"], case["dtype"]), case["op"]
+    if case["api"] == "torch":
+        options = from_torch(op, case["kwargs"])
+    else:
+        options = from_onnx(op, case["kwargs"], x.shape)
+    function = ps.max_pool if "max" in op.lower() else ps.avg_pool
+    if case["expected"] == "error":
+        with pytest.raises(ps.PoolError):
+            function(x, axes=range(2, x.ndim), **options)
+    else:
+        result = function(x, axes=range(2, x.ndim), **options)
+        np.testing.assert_array_equal(result, as_array(case["expected"], x.dtype), strict=True)

@@ -1,0 +1,177 @@
+"""Ordinary variations of an array give the result of a clean one."""
+
+import array
+import pickle
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+
+import poolsmith as ps
+from tests import oracle, support
+
+X = support.sample((3, 10, 12, 20), np.float32)
+CALL = {"kernel": 3, "stride": 2, "padding": 1, "axes": (1, 2)}
+
+
+class OnlyDLPack:
+    def __init__(self, wrapped):
+        self.__dlpack__, self.__dlpack_device__ = wrapped.__dlpack__, wrapped.__dlpack_device__
+
+
+def unaligned(x):
+    return np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
+def packed_field(x):
+    records = np.zeros(x.shape, [("flag", "u1"), ("value", x.dtype)])
+    records["value"] = x
+    return records["value"]
+
+
+KINDS = {
+    "fortran": np.asfortranarray,
+    "reversed": lambda x: np.flip(np.flip(x).copy()),
+    "sliced channels": lambda x: np.concatenate([x, x], axis=-1)[..., 20:],
+    "every other": lambda x: np.repeat(x, 2, axis=-1)[..., ::2],
+    "unaligned and read-only": unaligned,
+    "byte-swapped": lambda x: x.astype(x.dtype.newbyteorder()),
+    "field of packed records": packed_field,
+    "unpickled": lambda x: pickle.loads(pickle.dumps(x)),
+    "masked nowhere": lambda x: np.ma.masked_array(x, False),
+    "memoryview": memoryview,
+    "torch": torch.from_numpy,
+    "dlpack": OnlyDLPack,
+}
+
+
+@pytest.mark.parametrize("op", ["max", "avg"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_kind(kind, op):
+    for _ in range(2):
+        result = ps.pool(KINDS[kind](X), op, **CALL)
+        assert type(result) is np.ndarray
+        support.assert_same(result, oracle.pool(X, op, *list(CALL.values())[:3], axes=(1, 2)))
+
+
+def test_python_sequences():
+    assert ps.max_pool([[1, 5], [7, 2]], (1, 2)).tolist() == [[5], [7]]
+    assert ps.avg_pool(array.array("d", [1, 2, 3, 5]), 2).tolist() == [1.5, 4]
+
+
+def test_memory_mapped_input_and_output(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    expected = ps.max_pool(X, **CALL)
+    out = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", X.dtype, expected.shape)
+    assert ps.max_pool(np.load(tmp_path / "x.npy", mmap_mode="r"), **CALL, out=out) is out
+    support.assert_same(np.load(tmp_path / "y.npy"), expected)
+
+
+@pytest.mark.parametrize("axis", range(4))
+def test_zero_strides(axis):
+    x = np.broadcast_to(X.take([0], axis), X.shape)
+    support.assert_same(ps.avg_pool(x, **CALL), ps.avg_pool(x.copy(), **CALL))
+
+
+def test_overlapping_strides():
+    x = np.lib.stride_tricks.sliding_window_view(X.ravel()[:90], 40)
+    support.assert_same(ps.max_pool(x, 3, 2, 1), oracle.pool(x, "max", 3, 2, 1, axes=(0, 1)))
+
+
+def test_any_nonzero_byte_is_true():
+    x = np.array([0, 0, 2, 255], np.uint8).view(bool)
+    assert ps.max_pool(x, 2).view(np.uint8).tolist() == [0, 1]
+    assert ps.sum_pool(x, 2).tolist() == [0, 2]
+
+
+def test_bfloat16_tensor():
+    result = ps.max_pool(torch.from_numpy(X).bfloat16(), **CALL)
+    support.assert_same(result, ps.max_pool(X.astype(ml_dtypes.bfloat16), **CALL))
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (np.ma.masked_equal([1, 2], 2), "drop the mask"),
+        ([np.ma.masked_equal([1, 2], 2)] * 2, "drop the mask"),
+        (torch.ones(2, requires_grad=True), "detach"),
+        (torch.ones(2, dtype=torch.bfloat16, requires_grad=True), "detach"),
+        (torch.ones(2, device="meta"), "cannot be read"),
+        (type("Lazy", (), {"__dask_graph__": lambda self: {}})(), "Dask"),
+    ],
+    ids=range(6),
+)
+def test_refused_rather_than_silently_changed(x, message):
+    with pytest.raises(ps.PoolError, match=message):
+        ps.max_pool(x, 2)
+
+
+def test_empty_unpooled_axis():
+    for _ in range(2):
+        assert ps.max_pool(X[:0], **CALL).shape == (0, 5, 6, 20)
+        assert ps.avg_pool(X[..., :0], **CALL).shape == (3, 5, 6, 0)
+
+
+def test_empty_pooled_axis_with_pads_gives_empty_windows():
+    assert ps.max_pool(np.zeros((2, 0)), 2, 1, 1, axes=1).tolist() == [[-np.inf]] * 2
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (0, 3, 1, 2), (2, 0, 3, 1)])
+def test_result_follows_memory_order(order):
+    x, _ = support.laid_out(X.shape, X.dtype, order)
+    result = ps.max_pool(x, **CALL)
+    assert result.transpose(order).flags.c_contiguous
+    assert result.flags.writeable
+
+
+@pytest.mark.parametrize("kind", ["fortran", "sliced channels", "reversed", "byte-swapped"])
+@pytest.mark.parametrize("axes", [(1, 2), (2, 3)])
+@pytest.mark.parametrize("kernel", [3, 15])
+def test_no_copy_is_made(kind, axes, kernel):
+    x = KINDS[kind](np.ones((3, 100, 120, 20), np.float32))
+    out = ps.avg_pool(x, kernel, 1, axes=axes, threads=1)
+    ps.avg_pool(x, kernel, 1, axes=axes, threads=1, out=out)
+    tracemalloc.start()
+    ps.avg_pool(x, kernel, 1, axes=axes, threads=1, out=out)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 30
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [{"gaps": [0, 0, 0, 7]}, {"order": (3, 2, 1, 0)}, {"steps": [1, -1, 2, -3]}, {"steps": [1, 1, 1, 2]}],
+)
+@pytest.mark.parametrize("dtype", [X.dtype, X.dtype.newbyteorder()])
+def test_strided_or_swapped_out(layout, dtype):
+    expected = ps.avg_pool(X, **CALL)
+    for _ in range(2):
+        out, _ = support.laid_out(expected.shape, dtype, **layout)
+        assert ps.avg_pool(X, **CALL, out=out) is out
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_swapped_result_dtype():
+    result = ps.max_pool(X, **CALL, dtype=">f8")
+    assert result.dtype == ">f8"
+    np.testing.assert_array_equal(result, ps.max_pool(X, **CALL))
+
+
+@pytest.mark.parametrize("shift", [-499, -1, 0, 1, 499])
+def test_out_may_overlap_x(shift):
+    memory = support.sample(1500, np.float32)
+    x, out = memory[500:1000], memory[500 + shift : 1000 + shift]
+    # The same call without an overlap is remembered first.
+    expected = ps.avg_pool(x, 9, 1, 4, out=np.empty_like(x))
+    support.assert_same(ps.avg_pool(x, 9, 1, 4, out=out), expected)
+
+
+def test_more_than_two_to_the_31_elements():
+    # Untouched zero pages take no memory.
+    x = np.zeros((2**15 + 8, 2**16), np.uint8)
+    x[-1, -1], x[-3, 5] = 7, 9
+    result = ps.max_pool(x, (2, 4096))
+    assert (result[-1, -1], result[-2, 0], result.sum()) == (7, 9, 16)
+    assert ps.global_pool(x, "sum").item() == 16

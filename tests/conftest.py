@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_kernel_cache():
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POOLSMITH_CACHE_DIR", folder)
+        yield
+
+
+@pytest.fixture
+def python():
+    """Runs a script in a new process, with `np` and `ps` imported, and returns what it printed."""
+
+    def run(script, **environment):
+        source = "import numpy as np, poolsmith as ps\n" + textwrap.dedent(script)
+        done = subprocess.run(
+            [sys.executable, "-X", "faulthandler", "-W", "ignore::DeprecationWarning", "-c", source],
+            env=os.environ | {name: str(value) for name, value in environment.items()},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout.strip()
+
+    return run
