@@ -16,17 +16,18 @@ from poolsmith.ir.types import U8
 from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Work, make_record
+from poolsmith.target import CACHE_LINE
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
     flat = array.reshape(-1).view(np.uint8)
-    return flat[-flat.ctypes.data % 64 :]
+    return flat[-flat.ctypes.data % CACHE_LINE :]
 
 
 def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
     target = host_target()
     width = target.vector_bytes
-    source, sink = _aligned(x), _aligned(np.empty(out_bytes + 64, np.uint8))
+    source, sink = _aligned(x), _aligned(np.empty(out_bytes + CACHE_LINE, np.uint8))
     # A step reads and writes whole vectors in about the arrays' proportion, and never overruns.
     ratio = Fraction(x.nbytes, out_bytes).limit_denominator(8)
     reads, writes = (n * max(1, 8 // ratio.numerator) for n in ratio.as_integer_ratio())
@@ -37,6 +38,8 @@ def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
     begin, end = b.symbol("begin"), b.symbol("end")
 
     def merged(first: Expr, count: int) -> Expr:
+        for n in range(0, count, CACHE_LINE // width) if x.nbytes > 1 << 20 else ():
+            b.prefetch(buffers[0], (first + n) * width + 4096)
         return reduce(or_, (load(buffers[0], (first + n) * width, width) for n in range(count)))
 
     with b.loop(begin, end) as step:

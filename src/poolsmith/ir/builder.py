@@ -44,6 +44,9 @@ class Builder:
             raise TypeError(f"cannot store {value.type} into {buffer}")
         self.block.append(stmt.Store(buffer, as_expr(index), value, mask))
 
+    def prefetch(self, buffer: Buffer, index: Expr) -> None:
+        self.block.append(stmt.Prefetch(buffer, index))
+
     def view(self, parent: Buffer, offset: int, element: Type, *, writable: bool) -> Buffer:
         buffer = Buffer(self._name(parent.name), element, writable)
         self.block.append(stmt.View(buffer, parent, offset))

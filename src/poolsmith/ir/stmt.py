@@ -6,7 +6,7 @@ from typing import TypeAlias
 from poolsmith.ir.expr import Buffer, Expr, Mask
 from poolsmith.ir.types import Type
 
-Statement: TypeAlias = "Let | Assign | Read | Store | View | For | While | If | Call"
+Statement: TypeAlias = "Let | Assign | Read | Store | Prefetch | View | For | While | If | Call"
 Block: TypeAlias = list[Statement]
 
 
@@ -43,6 +43,14 @@ class Store:
     index: Expr
     value: Expr
     mask: Mask
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """A hint that an element will be read soon. It may lie outside the buffer."""
+
+    buffer: Buffer
+    index: Expr
 
 
 @dataclass(frozen=True)

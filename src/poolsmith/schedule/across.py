@@ -128,6 +128,7 @@ class _Row:
         stage = self._stage
         everywhere = np.concatenate([offsets[present] for offsets, present, _ in reads])
         reader = Reader(stage.source, base, everywhere, self._lanes, stage.task.target.masks)
+        reader.prefetch(self.walk.b, everywhere)
         return [
             [
                 keep(reader.read(offsets, present), counted, stage.reducer.identity)

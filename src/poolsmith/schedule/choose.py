@@ -22,10 +22,9 @@ from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.task import Task, Weights
 from poolsmith.target import Target
 
-#: Batches of at least this many are all scheduled alike.
-_LARGE_BATCH = 1024
 #: Work is cut into items of at most about this many cycles, if its axes allow.
 _ITEM_CYCLES = 2000
+_DISTANT_BYTES = 640 << 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class Schedule:
     strategy: Strategy
     #: How many of the outermost axes are cut into items of work.
     depth: int
+    #: The input is too large for a core's own caches.
+    distant: bool
 
     @cached_property
     def task(self) -> Task:
@@ -67,7 +68,7 @@ class Schedule:
         y = Buffer("y", problem.result.format.storage, writable=True)
         scratch = Buffer("scratch", U8, writable=True)
         share = Share(b.symbol("batch"), self.depth, b.symbol("begin"), b.symbol("end"))
-        source, sink = Source((x,), const(0), lift), Result(y, problem, reducer)
+        source, sink = Source((x,), const(0), lift, self.distant), Result(y, problem, reducer)
         region = tuple(Span(const(0), size, 0) for size in task.sizes)
         ordinary = b.variable("all_ordinary", const(True, BOOL))
         stage = Stage(task, reducer, source, sink, scratch, None if careful else ordinary)
@@ -91,7 +92,8 @@ def _task(problem: Problem, target: Target) -> Task:
 
 def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
     """The schedule, and about how many cycles it will take."""
-    batch = min(1 << problem.batch.bit_length() - 1, _LARGE_BATCH)
+    # Batches within a factor of two are scheduled alike, and most others end up with that kernel too.
+    batch = 1 << problem.batch.bit_length() - 1
     schedule = _choose(problem.with_batch(batch), target)
     return schedule, schedule.strategy.estimate.cycles * problem.batch / batch
 
@@ -108,4 +110,6 @@ def _choose(problem: Problem, target: Target) -> Schedule:
     depth = 1
     while depth < len(steps) and strategy.estimate.cycles > _ITEM_CYCLES * math.prod(steps[:depth]):
         depth += 1
-    return Schedule(problem.with_batch(strategy.sides[0]), target, strategy, depth)
+    in_bytes = math.prod(window.size for window in task.windows) * task.weights.in_bytes
+    least_batch = problem.with_batch(strategy.sides[0])
+    return Schedule(least_batch, target, strategy, depth, in_bytes >= _DISTANT_BYTES)

@@ -81,5 +81,6 @@ def _tiling(task: Task, sides: tuple[int, ...], lane_axis: int) -> Looped:
         tally.loop(taps / len(task.pooled) + 4)
     tally.stores(stored)
     tally.spills(stored, taps)
-    tally.traffic()
+    tap_steps = (task.windows[i].dilation * abs(task.in_strides[i]) for i in task.pooled[:1])
+    tally.traffic(step=sum(tap_steps) * task.weights.in_bytes)
     return Looped(sides, lane_axis, lanes, tally.total(copies=2))

@@ -6,8 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolsmith.arithmetic.reducers import State
+from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, load, phase
 from poolsmith.schedule.lanes import Flags, Ints, cover, locate, permute
+from poolsmith.target import CACHE_LINE
+
+#: How far prefetching runs ahead: in all, and at least for each of several streams.
+_AHEAD_BYTES, _LEAST_AHEAD_BYTES = 4096, 1024
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class Source:
     buffers: tuple[Buffer, ...]
     origin: Expr
     lift: Callable[[State], State]
+    #: It is too large to be in a core's own caches.
+    distant: bool = False
 
     def skew(self, offset: Expr, lanes: int) -> Expr:
         """How many lanes into an aligned vector an element lies."""
@@ -55,6 +62,17 @@ class Reader:
         return self._source.lift(
             permute(lambda n: self._vector(firsts[n], firsts[n]), numbers, lanes, live)
         )
+
+    def prefetch(self, b: Builder, offsets: Ints) -> None:
+        """Ask for what lies some way on from the offsets, as later tiles will read that."""
+        if not self._source.distant or not len(offsets):
+            return
+        for buffer in self._source.buffers:
+            ascending, itemsize = np.unique(offsets), buffer.element.itemsize
+            streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
+            ahead = max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
+            for line in cover(ascending, CACHE_LINE // itemsize, overlap=False):
+                b.prefetch(buffer, self._base + (int(ascending[line.start]) + ahead))
 
     def _vector(self, start: int, wanted: int) -> State:
         """The vector at `start`, as far as it lies in the stretch of memory around `wanted`."""

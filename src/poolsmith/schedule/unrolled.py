@@ -60,7 +60,10 @@ class Unrolled(Strategy):
         for axis, span, first in zip(task.axes, tile, firsts, strict=True):
             base += (span.start - first) * (axis.window.stride * axis.in_stride)
         reader = Reader(stage.source, base, addresses(box, strides), self.lanes, task.target.masks)
-        watch = _Watch(stage, tile)
+        first_new = _first_new_cells(task, tile)
+        new = [[c for c in side if c >= first] for side, first in zip(box, first_new, strict=True)]
+        reader.prefetch(b, addresses(new, strides))
+        watch = _Watch(stage, first_new)
         if watch.shortcut:
             reducer = replace(reducer, combine=watch.shortcut.combine)
         fetch = read = _remembered(
@@ -82,18 +85,23 @@ class Unrolled(Strategy):
         watch.report(b)
 
 
+def _first_new_cells(task: Task, tile: Tile) -> list[int]:
+    """Along each axis, the cell from which no earlier tile is known to have read."""
+    return [
+        window.position(span.like - 1, window.kernel)
+        if window.overlaps and window.dilation == 1 and span.like and span.like != region
+        else 0
+        for window, span, region in zip(task.windows, tile, task.likes, strict=True)
+    ]
+
+
 class _Watch:
     """Checks that the reducer's shortcut holds for the cells which this tile is first to read."""
 
-    def __init__(self, stage: Stage, tile: Tile) -> None:
+    def __init__(self, stage: Stage, first_new: list[int]) -> None:
         self._flag = stage.all_ordinary
         self.shortcut = stage.reducer.shortcut if self._flag else None
-        self._first_new = [
-            window.position(span.like - 1, window.kernel)
-            if window.overlaps and window.dilation == 1 and span.like and span.like != region
-            else 0
-            for window, span, region in zip(stage.task.windows, tile, stage.task.likes, strict=True)
-        ]
+        self._first_new = first_new
         self._unchecked: list[State] = []
         self._holds = const(True, BOOL)
 

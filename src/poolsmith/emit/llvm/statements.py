@@ -35,6 +35,10 @@ def write_block(body: Body, block: stmt.Block) -> None:
             case stmt.Store(buffer, index, value, mask):
                 stored = evaluate(body, value)
                 memory.store(body, address(body, buffer, index), stored, mask)
+            case stmt.Prefetch(buffer, index):
+                # For reading, into every level of the data cache.
+                where = f"ptr {address(body, buffer, index)}"
+                body.line(body.call("void", "llvm.prefetch.p0", where, "i32 0", "i32 3", "i32 1"))
             case stmt.View(buffer, parent, offset):
                 # A name of its own keeps loads through this view apart from earlier ones.
                 start = f"getelementptr i8, ptr {body.known[parent].name}, i64 {offset}"
