@@ -49,7 +49,9 @@ class Case:
         return self._shape([(n + 2 * p - k) // s + 1 for n, k, s, p in axes])
 
     def _shape(self, size: Any) -> tuple[int, ...]:
-        return (self.batch, *size, self.channels) if self.last else (self.batch, self.channels, *size)
+        return (
+            (self.batch, *size, self.channels) if self.last else (self.batch, self.channels, *size)
+        )
 
     def data(self) -> np.ndarray:
         rng, shape = np.random.default_rng(0), self._shape(self.size)

@@ -49,10 +49,16 @@ def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
             groups, left_over = divmod(stop - first - 1, 8)
             total = b.variable("total", merged(step * reads + first, left_over + 1))
             with b.loop(0, groups) as group:
-                b.assign(total, b.read(total) | merged(step * reads + group * 8 + (first + left_over + 1), 8))
+                b.assign(
+                    total,
+                    b.read(total) | merged(step * reads + group * 8 + (first + left_over + 1), 8),
+                )
             b.store(buffers[1], (step * writes + write) * width, b.read(total))
     kernel = Kernel(buffers, Buffer("scratch", U8), 0, (), begin, end, b.block, const(0))
     library = Library(print_kernel(kernel, target), target, [KERNEL_NAME])
     work = Work(lambda careful: library, 0, steps, 0, (x.nbytes + out_bytes) / 32)
-    record, launch = make_record(work, layout_of(source), layout_of(sink), threads), dispatcher().launch
+    record, launch = (
+        make_record(work, layout_of(source), layout_of(sink), threads),
+        dispatcher().launch,
+    )
     return lambda: launch(record, source, sink)

@@ -17,7 +17,7 @@ def report_compiling(cases: Sequence[Case]) -> None:
     """Must run before anything else has compiled these cases, and on an empty disk cache."""
     start = time.perf_counter()
     ps.max_pool(np.zeros(2), 2)
-    print(f"first call of the process, loading the engine: {(time.perf_counter() - start) * 1e3:.0f} ms")
+    print(f"first call, with loading the engine: {(time.perf_counter() - start) * 1e3:.0f} ms")
     times = {}
     for case in cases:
         call, marks = case.poolsmith(case.data(), 1), [time.perf_counter()]

@@ -80,7 +80,11 @@ def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
         "pool",
         [helper.make_tensor_value_info("x", element, x.shape)],
         [helper.make_tensor_value_info("y", element, y.shape)],
-        [onnx.numpy_helper.from_array(v, name) for name, v in constants.items() if name in node.input],
+        [
+            onnx.numpy_helper.from_array(v, name)
+            for name, v in constants.items()
+            if name in node.input
+        ],
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=9)

@@ -33,7 +33,9 @@ def _is_right(case: Case, result: np.ndarray, expected: np.ndarray, ours: bool) 
         inner = tuple(slice(p, -p or None) for p in case.padding)
         result, expected = (case.channels_first(a)[(..., *inner)] for a in (result, expected))
     if "int" in case.dtype:
-        return np.array_equal(result, np.rint(expected)) if ours else abs(result - expected).max() <= 1
+        return (
+            np.array_equal(result, np.rint(expected)) if ours else abs(result - expected).max() <= 1
+        )
     return np.allclose(result, expected, rtol=0, atol=16 * np.finfo(case.dtype).eps)
 
 

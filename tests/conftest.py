@@ -31,7 +31,15 @@ def python():
     def run(script, **environment):
         source = "import numpy as np, poolsmith as ps\n" + textwrap.dedent(script)
         done = subprocess.run(
-            [sys.executable, "-X", "faulthandler", "-W", "ignore::DeprecationWarning", "-c", source],
+            [
+                sys.executable,
+                "-X",
+                "faulthandler",
+                "-W",
+                "ignore::DeprecationWarning",
+                "-c",
+                source,
+            ],
             env=os.environ | {name: str(value) for name, value in environment.items()},
             capture_output=True,
             text=True,

@@ -6,6 +6,7 @@ import mmap
 import ml_dtypes
 import numpy as np
 
+import poolsmith as ps
 from tests import oracle
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
@@ -25,7 +26,10 @@ def sample(shape, dtype, seed=0, special=0.0):
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     low, high = oracle.limits(dtype)
     if oracle.is_float(dtype):
-        x, extremes = (rng.integers(-200, 200, shape) / 4).astype(dtype), [low, high, np.nan, -np.nan]
+        x, extremes = (
+            (rng.integers(-200, 200, shape) / 4).astype(dtype),
+            [low, high, np.nan, -np.nan],
+        )
     else:
         x, extremes = rng.integers(low, high, shape, dtype, endpoint=True), [low, high]
     chosen = rng.random(shape) < special
@@ -70,20 +74,32 @@ def assert_same(actual, expected):
     np.testing.assert_array_equal(actual, expected)
 
 
-def assert_pools_right(pool, x, op, *geometry, out_gaps=None, threads=None, **options):
-    """Pool guarded copies of `x` into poisoned outputs, and compare with the oracle."""
+def checker(x, op, *geometry, out_gaps=None, **options):
+    """A function that pools guarded copies of `x` into poisoned outputs, as the oracle does."""
     expected = oracle.pool(x, op, *geometry, **options)
     order = np.argsort([-abs(stride) for stride in x.strides], kind="stable").tolist()
-    for at_end in (True, False):
-        low, high = np.lib.array_utils.byte_bounds(x)
-        memory = guarded_bytes(high - low, at_end)
-        guarded = np.ndarray(x.shape, x.dtype, memory, x.ctypes.data - low, x.strides)
-        if x.size:
+    low, high = np.lib.array_utils.byte_bounds(x)
+
+    def check(threads=None):
+        for at_end in (True, False):
+            memory = guarded_bytes(high - low, at_end)
             ctypes.memmove(memory.ctypes.data, low, high - low)
-        before = memory.copy()
-        out, written = laid_out(expected.shape, expected.dtype, order, None, out_gaps, at_end)
-        assert pool(guarded, op, *geometry, out=out, threads=threads, **options) is out
-        assert_same(out, expected)
-        np.testing.assert_array_equal(memory, before, "the input was written")
-        out[...] = np.full(out.itemsize, POISON, np.uint8).view(out.dtype)
-        assert (written == POISON).all(), "bytes between the output's elements were written"
+            guarded = np.ndarray(x.shape, x.dtype, memory, x.ctypes.data - low, x.strides)
+            before = memory.copy()
+            out, written = laid_out(expected.shape, expected.dtype, order, None, out_gaps, at_end)
+            assert ps.pool(guarded, op, *geometry, out=out, threads=threads, **options) is out
+            assert_same(out, expected)
+            np.testing.assert_array_equal(memory, before, "the input was written")
+            out[...] = np.full(out.itemsize, POISON, np.uint8).view(out.dtype)
+            assert (written == POISON).all(), "bytes between the output's elements were written"
+        # Against a page, a dense array is aligned. These copies are not.
+        for shift in (1, 5) if x.flags.c_contiguous else ():
+            moved = np.empty(x.size + shift, x.dtype)[shift:].reshape(x.shape)
+            moved[...] = x
+            assert_same(ps.pool(moved, op, *geometry, threads=threads, **options), expected)
+
+    return check
+
+
+def assert_pools_right(*arguments, **options):
+    checker(*arguments, **options)()

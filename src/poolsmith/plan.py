@@ -9,9 +9,10 @@ from poolsmith.errors import PoolValueError
 from poolsmith.problem.canonical import dense_strides, memory_order
 from poolsmith.problem.problem import Problem
 from poolsmith.problem.spec import Spec
-from poolsmith.runtime.compiler import LLVM_LOCK, Library
+from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.host import host_target, memory_bytes
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
+from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.schedule.choose import Schedule, choose
 
 MOST_KERNELS = 256
@@ -58,7 +59,7 @@ def plan(spec: Spec, x: Layout, y: Layout, threads: int) -> Record:
     if 0 in y.shape:
         return make_record(Work(), x, y, threads)
     problem = problem_of(spec, x, y)
-    with LLVM_LOCK:
+    with ENGINE_LOCK:
         schedule, cycles = choose(problem, host_target())
     moved = sum(math.prod(array.shape) * array.dtype.itemsize for array in (x, y))
     work = Work(
@@ -72,7 +73,7 @@ def plan(spec: Spec, x: Layout, y: Layout, threads: int) -> Record:
 
 
 def _compile(schedule: Schedule, careful: bool) -> Library:
-    with LLVM_LOCK:  # Callers that need the same kernel then compile it once.
+    with ENGINE_LOCK:  # Callers that need the same kernel then compile it once.
         return _library(schedule, careful)
 
 

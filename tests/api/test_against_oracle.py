@@ -63,7 +63,9 @@ def check(data, shape, axes, dtypes, strided=False):
     dtype = data.draw(st.sampled_from(dtypes), label="dtype")
     sizes = [shape[axis] for axis in axes]
     geometry, options = data.draw(geometries(sizes), label="geometry")
-    settings = zip(*(oracle.each(v, len(axes)) for v in (*geometry, *options.values())), strict=True)
+    settings = zip(
+        *(oracle.each(v, len(axes)) for v in (*geometry, *options.values())), strict=True
+    )
     try:
         counts = [len(oracle.axis_windows(n, *row)) for n, row in zip(sizes, settings, strict=True)]
     except ValueError:
@@ -75,7 +77,7 @@ def check(data, shape, axes, dtypes, strided=False):
     op, numbers = data.draw(numerics(dtype), label="numerics")
     x = data.draw(inputs(shape, dtype, strided), label="x")
     gaps = [data.draw(st.sampled_from([0, 3])) for _ in shape] if strided else None
-    support.assert_pools_right(ps.pool, x, op, *geometry, axes=axes, out_gaps=gaps, **options, **numbers)
+    support.assert_pools_right(x, op, *geometry, axes=axes, out_gaps=gaps, **options, **numbers)
 
 
 @settings(max_examples=150)
@@ -100,5 +102,7 @@ def test_long_rows(data, batch, length, channels):
 @given(st.data(), st.lists(st.integers(1, 7) | st.integers(1, 40), min_size=1, max_size=5))
 def test_any_axes_dtype_and_strides(data, shape):
     assume(math.prod(shape) < 20_000)
-    axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True), label="axes")
+    axes = data.draw(
+        st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True), label="axes"
+    )
     check(data, tuple(shape), axes, support.DTYPES, strided=data.draw(st.booleans()))

@@ -30,7 +30,9 @@ def test_equals_torch(data, rank, op, channels_last):
         x = x.movedim(1, -1).contiguous().movedim(-1, 1)
     x[x > 3] = torch.nan
 
-    theirs = getattr(torch.nn.functional, f"{op}_pool{rank}d")(x, kernel, stride, padding, **options)
+    theirs = getattr(torch.nn.functional, f"{op}_pool{rank}d")(
+        x, kernel, stride, padding, **options
+    )
     ours = ps.pool(x, op, kernel, stride, padding, layout="NC" + "DHW"[-rank:], **options)
     np.testing.assert_allclose(ours, theirs.numpy(), rtol=0, atol=1e-6 if op == "avg" else 0)
 

@@ -55,7 +55,9 @@ def test_extremes_return_the_bits_of_an_input(dtype, op):
 
 
 @pytest.mark.parametrize("op", ["max", "min"])
-@pytest.mark.parametrize("geometry", [(3, 1, 1), (3, 2, 1), (2, 2, 0), (5, 1, 2), (9, 1, 4), (7, 7, 0)])
+@pytest.mark.parametrize(
+    "geometry", [(3, 1, 1), (3, 2, 1), (2, 2, 0), (5, 1, 2), (9, 1, 4), (7, 7, 0)]
+)
 @pytest.mark.parametrize("shape", [(3, 9, 21, 1), (1, 14, 21, 3), (1, 14, 14, 16)])
 def test_a_single_nan_is_found_wherever_it_lies(shape, geometry, op):
     clean = support.sample(shape, np.float32)
@@ -77,15 +79,24 @@ def test_a_single_nan_is_found_wherever_it_lies(shape, geometry, op):
 @pytest.mark.parametrize("result", [np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64])
 @pytest.mark.parametrize("source", [np.float32, np.float64])
 def test_floats_round_and_saturate_to_integers(source, result, rounding):
-    marks = np.concatenate([np.arange(0, 4, 0.25), 2.0 ** np.arange(66), [127.5, 255.5]]).astype(source)
-    near = np.concatenate([marks, np.nextafter(marks, -1), np.nextafter(marks, np.inf), [np.inf, np.nan]])
+    marks = np.concatenate([np.arange(0, 4, 0.25), 2.0 ** np.arange(66), [127.5, 255.5]]).astype(
+        source
+    )
+    near = np.concatenate(
+        [marks, np.nextafter(marks, -1), np.nextafter(marks, np.inf), [np.inf, np.nan]]
+    )
     x = np.concatenate([near, -near], dtype=source)
-    support.assert_pools_right(ps.pool, x, "max", 1, axes=[0], dtype=result, rounding=rounding)
+    support.assert_pools_right(x, "max", 1, axes=[0], dtype=result, rounding=rounding)
 
 
 @pytest.mark.parametrize(
     ("shape", "kernel", "stride"),
-    [((1 << 22, 1), 1 << 22, 1), ((1 << 18, 16), 1 << 18, 1), ((100_100, 1), 100_000, 1), ((1 << 14, 512), 1 << 14, 1)],
+    [
+        ((1 << 22, 1), 1 << 22, 1),
+        ((1 << 18, 16), 1 << 18, 1),
+        ((100_100, 1), 100_000, 1),
+        ((1 << 14, 512), 1 << 14, 1),
+    ],
 )
 def test_long_sums_keep_their_digits(shape, kernel, stride):
     x = np.full(shape, 0.1, np.float32)

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.kernels
 def test_averages_are_exact_at_the_extremes(dtype, rounding):
     x = support.sample((40, 14), dtype, special=0.6)
     x[:8] = support.sample((8, 14), np.int8).astype(dtype) >> 5
-    support.assert_pools_right(ps.pool, x, "avg", 6, 1, 5, axes=[1], rounding=rounding)
+    support.assert_pools_right(x, "avg", 6, 1, 5, axes=[1], rounding=rounding)
 
 
 @pytest.mark.parametrize("taps", [2, 3, 4, 6, 9, 25, 49, 82, 169, 256, 257, 1000])
@@ -31,7 +31,7 @@ def test_every_sum_of_bytes_is_divided_exactly(dtype, taps):
 def test_sums_saturate(dtype, result):
     x = support.sample(300, dtype, special=0.4)
     x[:100] >>= np.iinfo(dtype).bits - 7
-    support.assert_pools_right(ps.pool, x, "sum", 3, 1, axes=[0], dtype=result)
+    support.assert_pools_right(x, "sum", 3, 1, axes=[0], dtype=result)
 
 
 @pytest.mark.parametrize("dtype", [bool, *support.INTEGERS], ids=str)
@@ -51,7 +51,7 @@ def test_accumulators_grow_with_the_window(dtype):
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64])
 def test_any_divisor(dtype, divisor):
     x = support.sample(50, dtype, special=0.3)
-    support.assert_pools_right(ps.pool, x, "avg", 4, 1, axes=[0], divisor=divisor)
+    support.assert_pools_right(x, "avg", 4, 1, axes=[0], divisor=divisor)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])

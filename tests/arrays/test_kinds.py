@@ -142,7 +142,12 @@ def test_no_copy_is_made(kind, axes, kernel):
 
 @pytest.mark.parametrize(
     "layout",
-    [{"gaps": [0, 0, 0, 7]}, {"order": (3, 2, 1, 0)}, {"steps": [1, -1, 2, -3]}, {"steps": [1, 1, 1, 2]}],
+    [
+        {"gaps": [0, 0, 0, 7]},
+        {"order": (3, 2, 1, 0)},
+        {"steps": [1, -1, 2, -3]},
+        {"steps": [1, 1, 1, 2]},
+    ],
 )
 @pytest.mark.parametrize("dtype", [X.dtype, X.dtype.newbyteorder()])
 def test_strided_or_swapped_out(layout, dtype):

@@ -7,7 +7,9 @@ from tests import oracle
 
 def small_windows():
     pads = ["same", "same_lower", *itertools.product(range(6), repeat=2)]
-    sizes = itertools.product(range(1, 10), range(1, 6), range(1, 5), (1, 2, 3), pads, (False, True))
+    sizes = itertools.product(
+        range(1, 10), range(1, 6), range(1, 5), (1, 2, 3), pads, (False, True)
+    )
     for n, k, s, d, padding, ceil_mode in sizes:
         window = place_windows(n, k, s, d, padding, ceil_mode)
         if window.count > 0:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from poolsmith.arrays.host import Array
+from poolsmith.runtime.lock import ENGINE_LOCK
 
 
 def _first_call(*arguments: Any) -> Array:
     global call
-    from poolsmith.api.dense import dispatcher
+    with ENGINE_LOCK:
+        from poolsmith.api.dense import dispatcher
 
     call = dispatcher().recall
     return call(*arguments)

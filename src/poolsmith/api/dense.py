@@ -10,14 +10,14 @@ from poolsmith.arrays.host import Array, input_array, output_array
 from poolsmith.problem import arguments
 from poolsmith.problem.options import Options
 from poolsmith.problem.spec import Spec
-from poolsmith.runtime.compiler import LLVM_LOCK
 from poolsmith.runtime.dispatcher import Dispatcher
 from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout
+from poolsmith.runtime.lock import ENGINE_LOCK
 
 
 def dispatcher() -> Dispatcher:
-    with LLVM_LOCK:
+    with ENGINE_LOCK:
         return _only_dispatcher()
 
 

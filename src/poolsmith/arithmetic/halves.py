@@ -1,4 +1,4 @@
-"""float16 and bfloat16, held as 16 bits. Written out, as compilers would call a library for them."""
+"""float16 and bfloat16, held as 16 bits. Spelled out, as compilers would call a library."""
 
 from poolsmith.arithmetic.formats import Format
 from poolsmith.ir.expr import Expr, const, minimum, select

@@ -126,7 +126,7 @@ def _divide(value: Expr, divisor: Expr, bound: int) -> Expr:
     type, known = value.type, divisor.values
     unsigned = Type("uint", type.bits)
     if len(known) == 1 and known[0].bit_count() == 1:
-        return value >> known[0].bit_length() - 1
+        return value >> int(known[0]).bit_length() - 1
     if known and type.bits == 16:
         # The high half of a product by ceil(2**16 / n) is exact while the excess stays below one.
         factors = [ceil_div(1 << 16, n) for n in known]

@@ -15,11 +15,13 @@ def input_array(x: Any) -> Array:
     if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
         raise PoolTypeError("x is a lazy Dask collection; pass x.compute() if it fits in memory")
     try:
-        array = _unmasked("x", _as_numpy(x))
+        converted = _as_numpy(x)
+        _refuse_masks("x", [x, converted])
     except PoolError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
         raise bad_type("x", type(x), f"cannot be read as an array: {error}") from error
+    array = np.asarray(converted)
     if array.itemsize and any(stride % array.itemsize for stride in array.strides):
         # Such as a field of packed records. Kernels step in whole elements.
         return array.copy(order="K")
@@ -38,7 +40,8 @@ def output_array(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> A
         raise PoolValueError("out is read-only: it must be writable")
     if out.size and any(n > 1 and step == 0 for n, step in zip(shape, out.strides, strict=True)):
         raise bad_value("out.strides", out.strides, "each result needs an element of its own")
-    return _unmasked("out", out)
+    _refuse_masks("out", out)
+    return np.asarray(out)
 
 
 def _as_numpy(x: Any) -> Array:
@@ -47,11 +50,10 @@ def _as_numpy(x: Any) -> Array:
     torch = sys.modules.get("torch")
     if torch and isinstance(x, torch.Tensor) and x.dtype == torch.bfloat16:
         return _bfloat16_tensor(x, torch)
-    if isinstance(x, list | tuple) and "numpy.ma" in sys.modules:
-        return np.ma.asanyarray(x)  # It may hold masked arrays, whose masks `asarray` would drop.
     if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
         return np.from_dlpack(x)
-    return np.asanyarray(x)
+    array: Array = np.asanyarray(x)
+    return array
 
 
 def _bfloat16_tensor(tensor: Any, torch: Any) -> Array:
@@ -62,13 +64,20 @@ def _bfloat16_tensor(tensor: Any, torch: Any) -> Array:
         import ml_dtypes
     except ImportError:
         raise PoolTypeError("x is bfloat16, which needs the ml_dtypes package") from None
-    return np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+    array: Array = np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+    return array
 
 
-def _unmasked(name: str, array: Array) -> Array:
-    if "numpy.ma" in sys.modules and np.ma.is_masked(array):
+def _refuse_masks(name: str, value: object) -> None:
+    if "numpy.ma" in sys.modules and _is_masked(value):
         raise PoolValueError(
             f"{name} has masked elements, and pooling would drop the mask; "
-            f"pass {name}.filled(value)"
+            "use filled(value) to say what they stand for"
         )
-    return np.asarray(array)
+
+
+def _is_masked(value: object) -> bool:
+    if not isinstance(value, list | tuple):
+        return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
+    nests = any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, value)))
+    return nests and any(map(_is_masked, value))

@@ -57,7 +57,7 @@ def one_or_each(name: str, value: Any, parse: Callable[[str, Any], T]) -> T | li
     """One setting for all pooled axes, or a list with one for each."""
     if not is_sequence(value):
         return parse(name, value)
-    if not 0 < len(value) <= 64:
+    if not 0 < len(value[:65]) <= 64:
         raise bad_value(name, value, "must have one entry per pooled axis")
     return [parse(f"{name}[{i}]", entry) for i, entry in enumerate(value)]
 
@@ -65,14 +65,14 @@ def one_or_each(name: str, value: Any, parse: Callable[[str, Any], T]) -> T | li
 def pads(name: str, value: Any) -> tuple[int, int]:
     if not is_sequence(value):
         return (integer(name, value, 0),) * 2
-    if len(value) != 2:
+    if len(value[:3]) != 2:
         raise bad_value(name, value, "must be an integer or a (before, after) pair")
     return integer(f"{name}[0]", value[0], 0), integer(f"{name}[1]", value[1], 0)
 
 
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     try:
-        parsed = np.dtype(value)
+        parsed: np.dtype[Any] = np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
         raise bad_type(name, value, "is not a NumPy dtype") from None
     if parsed.name not in FORMATS:

@@ -28,6 +28,10 @@ def canonical_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     for axis in reversed([_simplified(axis) for axis in axes]):
         if axis.window == Window.unpooled(1):
             continue
+        if axis.window.count == 1:
+            # The stride of a lone output can be anything, so it is made that of a dense result.
+            inner = merged[0].window.count * merged[0].out_stride if merged else 1
+            axis = replace(axis, out_stride=inner)
         if merged and (both := _merged(axis, merged[0])):
             merged[0] = both
         else:

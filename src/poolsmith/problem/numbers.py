@@ -47,7 +47,7 @@ def result_dtype(options: Options, op: str, source: np.dtype[Any]) -> np.dtype[A
 def resolve_encoding(options: Options, result: np.dtype[Any]) -> Encoding:
     rounding = arguments.choice("rounding", options.rounding, ROUNDINGS)
     clamp = (None, None) if options.clamp is None else options.clamp
-    if not arguments.is_sequence(clamp) or len(clamp) != 2:
+    if not arguments.is_sequence(clamp) or len(clamp[:3]) != 2:
         raise bad_type("clamp", clamp, "must be a (low, high) pair")
     low, high = (_bound(f"clamp[{i}]", clamp[i], result) for i in range(2))
     if low is not None and high is not None and low > high:
@@ -61,8 +61,8 @@ def _bound(name: str, value: Any, dtype: np.dtype[Any]) -> float | None:
     """A bound as the result's dtype holds it."""
     if value is None:
         return None
-    number = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(number, numbers.Real):
+    number: Any = value.item() if isinstance(value, np.generic) else value
+    if not issubclass(type(number), numbers.Real):
         raise bad_type(name, value, "must be a number or None")
     if number != number:
         raise bad_value(name, value, "must not be NaN")
@@ -72,7 +72,7 @@ def _bound(name: str, value: Any, dtype: np.dtype[Any]) -> float | None:
         low, high = format.bounds
         if number < low or high < number or number != math.floor(number):
             raise unheld
-        return math.floor(number)
+        return int(number)
     try:
         with np.errstate(over="ignore"):
             held = float(np.array(float(number)).astype(dtype))

@@ -1,8 +1,6 @@
 """LLVM text to object code, and object code into this process."""
 
 import hashlib
-import os
-import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,13 +9,8 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from poolsmith.runtime.disk_cache import DiskCache
+from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.target import Target
-
-#: Held around every use of LLVM and across fork, so that no child inherits LLVM in mid-use.
-LLVM_LOCK = threading.RLock()
-os.register_at_fork(
-    before=LLVM_LOCK.acquire, after_in_parent=LLVM_LOCK.release, after_in_child=LLVM_LOCK.release
-)
 
 
 @cache
@@ -38,7 +31,11 @@ def _machine(target: Target, calls_out: bool = False) -> llvm.TargetMachine:
 @contextmanager
 def _parsed(text: str) -> Iterator[llvm.ModuleRef]:
     # A context keeps every type and constant that it has seen, so each module gets its own.
-    with LLVM_LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with (
+        ENGINE_LOCK,
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+    ):
         module.verify()  # The code generator would abort the process instead.
         yield module
 
@@ -65,7 +62,7 @@ class Library:
         if code is None:
             code = compile_object(text, target, calls_out)
             disk.put(key, code)
-        with LLVM_LOCK:
+        with ENGINE_LOCK:
             # llvmlite's memory manager keeps code near its constants, as the small model needs.
             engine = llvm.create_mcjit_compiler(
                 llvm.parse_assembly(""), _machine(target), use_lmm=True
@@ -78,5 +75,5 @@ class Library:
 
 
 def _unload(engine: llvm.ExecutionEngine) -> None:
-    with LLVM_LOCK:
+    with ENGINE_LOCK:
         engine.close()

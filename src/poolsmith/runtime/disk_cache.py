@@ -23,7 +23,9 @@ class DiskCache:
     @staticmethod
     def default() -> "DiskCache":
         chosen = os.environ.get("POOLSMITH_CACHE_DIR")
-        return DiskCache(Path(os.path.expanduser(chosen or platformdirs.user_cache_dir("poolsmith"))))
+        return DiskCache(
+            Path(os.path.expanduser(chosen or platformdirs.user_cache_dir("poolsmith")))
+        )
 
     def get(self, key: str) -> bytes | None:
         path = self._path(key)

@@ -11,9 +11,11 @@ import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from poolsmith.emit.llvm import print_functions
-from poolsmith.runtime.compiler import LLVM_LOCK, Library
+from poolsmith.ir.stmt import Function
+from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Record
+from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.runtime.native import entry, fingerprint, team
 from poolsmith.runtime.native.words import EXTERNAL, MOST_THREADS, Python, Seat, Team
 
@@ -47,9 +49,13 @@ def _address_of(name: str) -> int | None:
     return int(open_capsule(_multiarray_umath._ARRAY_API, None)[_NUMPY_FUNCTIONS[name]])
 
 
+def native_functions() -> list[Function]:
+    return [*team.functions(), *fingerprint.functions(), *entry.functions()]
+
+
 def _load_library() -> Library:
-    functions = [*team.functions(), *fingerprint.functions(), *entry.functions()]
-    with LLVM_LOCK:
+    functions = native_functions()
+    with ENGINE_LOCK:
         target = host_target()
         text = print_functions(functions, target)
         for name in set(re.findall(rf"@{re.escape(EXTERNAL)}(\w+)", text)):
@@ -84,7 +90,7 @@ class Dispatcher:
         self._python[list(self._objects)] = list(map(id, self._objects.values()))
         self._python[Python.TEAM] = self._team.ctypes.data
         self._definitions: list[_MethodDef] = []
-        self.recall = self._builtin("recall")
+        self.recall: Callable[..., np.ndarray] = self._builtin("recall")
         self.launch = self._builtin("launch")
         self._fingerprint = self._builtin("fingerprint")
 

@@ -16,7 +16,7 @@ from poolsmith.target import Target
 _AVX2 = {"avx2", "f16c", "fma", "bmi", "bmi2"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512vl", "avx512dq"}
 #: From the widest down: the features that a level needs, and LLVM's names for CPUs that have it.
-_X86_LEVELS = (
+_X86_LEVELS: tuple[tuple[Target, set[str], str], ...] = (
     (
         target.AVX512_VBMI,
         _AVX512 | {"avx512vbmi"},

@@ -30,7 +30,9 @@ class Layout(NamedTuple):
         if 0 in self.shape:
             return 0, 0
         reaches = [(size - 1) * step for size, step in zip(self.shape, self.strides, strict=True)]
-        return sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches) + self.dtype.itemsize
+        return sum(min(r, 0) for r in reaches), sum(
+            max(r, 0) for r in reaches
+        ) + self.dtype.itemsize
 
 
 class Work(NamedTuple):
@@ -53,7 +55,9 @@ class Record(np.ndarray[Any, np.dtype[np.int64]]):
         if self.work.compile:
             library = self.work.compile(careful)
             self.keeps.append(library)
-            self[Launch.CAREFUL_KERNEL if careful else Launch.KERNEL] = library.addresses[KERNEL_NAME]
+            self[Launch.CAREFUL_KERNEL if careful else Launch.KERNEL] = library.addresses[
+                KERNEL_NAME
+            ]
 
 
 def make_record(work: Work, x: Layout, y: Layout, threads: int) -> Record:

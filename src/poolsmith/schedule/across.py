@@ -120,11 +120,15 @@ class _Row:
         for number in groups:
             tap = number * self._group
             # A last, partial group steps back over taps already counted, to load a whole vector.
-            start = np.maximum(np.minimum(tap, self._stop - self._group), np.minimum(tap, self._first))
+            start = np.maximum(
+                np.minimum(tap, self._stop - self._group), np.minimum(tap, self._first)
+            )
             taps = start + np.arange(self._group)[:, None]
             present = (taps >= self._first) & (taps < self._stop)
             arrays = self._starts + taps * self._step, present, present & (taps >= tap)
-            reads.append([_in_vectors(np.broadcast_to(a, self.slots.shape), self._lanes) for a in arrays])
+            reads.append(
+                [_in_vectors(np.broadcast_to(a, self.slots.shape), self._lanes) for a in arrays]
+            )
         stage = self._stage
         everywhere = np.concatenate([offsets[present] for offsets, present, _ in reads])
         reader = Reader(stage.source, base, everywhere, self._lanes, stage.task.target.masks)
@@ -194,7 +198,9 @@ def candidates(task: Task) -> Iterator[Across]:
             if lane_axis < axis and task.windows[lane_axis].clipped:
                 break
             sides = {*task.lane_sides(lane_axis, 2), *(1 << n for n in range(6))}
-            tilings += [(lane_axis, side) for side in sorted(sides) if side <= task.sizes[lane_axis]]
+            tilings += [
+                (lane_axis, side) for side in sorted(sides) if side <= task.sizes[lane_axis]
+            ]
 
     rows = max(1, math.prod(task.windows[i].most_taps for i in task.pooled[:-1]))
     groups = ceil_div(window.most_taps, group)

@@ -41,7 +41,7 @@ class Schedule:
 
     @cached_property
     def task(self) -> Task:
-        return _task(self.problem, self.target)
+        return task_of(self.problem, self.target)
 
     @cached_property
     def scratch_bytes(self) -> int:
@@ -75,7 +75,14 @@ class Schedule:
         self.strategy.write(b, stage, region, share)
         status = (~b.read(ordinary)).cast(INDEX)
         return Kernel(
-            (x, y), scratch, self.scratch_bytes, (share.batch,), share.begin, share.end, b.block, status
+            (x, y),
+            scratch,
+            self.scratch_bytes,
+            (share.batch,),
+            share.begin,
+            share.end,
+            b.block,
+            status,
         )
 
 
@@ -83,7 +90,7 @@ def _reducer(problem: Problem, target: Target) -> Reducer:
     return REDUCERS[problem.op](problem.numerics, target)
 
 
-def _task(problem: Problem, target: Target) -> Task:
+def task_of(problem: Problem, target: Target) -> Task:
     reducer, divisor = _reducer(problem, target), problem.numerics.most_divisor
     weights = Weights.of(reducer, problem.source.storage, divisor, target)
     sizes = tuple(axis.window.count for axis in problem.axes)
@@ -92,7 +99,7 @@ def _task(problem: Problem, target: Target) -> Task:
 
 def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
     """The schedule, and about how many cycles it will take."""
-    # Batches within a factor of two are scheduled alike, and most others end up with that kernel too.
+    # Batches within a factor of two are scheduled alike, and others mostly get the same kernel.
     batch = 1 << problem.batch.bit_length() - 1
     schedule = _choose(problem.with_batch(batch), target)
     return schedule, schedule.strategy.estimate.cycles * problem.batch / batch
@@ -100,7 +107,7 @@ def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
 
 @lru_cache(maxsize=256)
 def _choose(problem: Problem, target: Target) -> Schedule:
-    task = _task(problem, target)
+    task = task_of(problem, target)
     strategies = [choose_direct(task)]
     if not across.suits(task):
         strategies += [*lines.candidates(task), *streamed.candidates(task)]

@@ -93,7 +93,7 @@ class Tally:
             min(w.size, w.reach(n), n * w.kernel) for w, n in zip(task.windows, sides, strict=True)
         ]
         # Cells that neighbouring tiles share stay in the cache if little is read in between.
-        fresh, between, rows, run = 1.0, math.prod(read) * weights.in_bytes, 1.0, 1
+        fresh, between, rows, run = 1.0, float(math.prod(read) * weights.in_bytes), 1.0, 1
         for i in reversed(range(len(sides))):
             window, steps = task.windows[i], task.sizes[i] / sides[i]
             new = min(read[i], sides[i] * window.stride) if steps > 1 else read[i]
@@ -105,8 +105,7 @@ class Tally:
                 rows *= read[i]
             if step is None and steps > 1:
                 step = sides[i] * window.stride * abs(task.in_strides[i]) * weights.in_bytes
-        streams = rows if streams is None else streams
-        price = _LINE_IN_ORDER if streams <= 1 else _LINE
+        price = _LINE_IN_ORDER if (streams or rows) <= 1 else _LINE
         if (step or 0) > _LONG_STEP_BYTES:
             price += _LONG_STEP
         written = math.prod(sides) * weights.out_bytes

@@ -80,14 +80,22 @@ class _Band:
         axes = [replace(a, out_stride=s) for a, s in zip(task.axes, self.strides, strict=True)]
         axes[self.axis] = replace(axes[self.axis], window=Window.unpooled(self.window.size))
         sizes = self._along(self.sizes, max(len(self.cells), 1))
-        return Task(tuple(axes), sizes, self.likes, replace(task.weights, finish=0, out_bytes=0), task.target)
+        return Task(
+            tuple(axes),
+            sizes,
+            self.likes,
+            replace(task.weights, finish=0, out_bytes=0),
+            task.target,
+        )
 
     def second(self) -> Task:
         task, window = self.task, self.window
         windows = [Window.unpooled(w.count) for w in task.windows]
         windows[self.axis] = replace(window, size=window.reach(window.count), before=0, after=0)
         axes = tuple(map(Axis, windows, self.strides, task.out_strides))
-        return Task(axes, self.sizes, self.likes, replace(task.weights, lift=0, in_bytes=0), task.target)
+        return Task(
+            axes, self.sizes, self.likes, replace(task.weights, lift=0, in_bytes=0), task.target
+        )
 
 
 @dataclass(frozen=True)

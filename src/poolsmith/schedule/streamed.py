@@ -80,7 +80,7 @@ class _InScratch(TapWalk[Sweep]):
         self._lanes = lanes = strategy.lanes
         self._scratch, self._size = stage.scratch, channels.size
         self._part_bytes, self._parts_taken = strategy.part_bytes(stage.task), 0
-        # Between a first vector and a last, which overlap them, the others are aligned if they can be.
+        # The first vector and the last overlap those between, which can then be aligned.
         aligns = stage.task.keeps_phase and channels.size % lanes == 0
         self._middle = ceil_div(channels.size, lanes) - (1 if aligns else 2)
         skew = stage.source.skew(channels.start, lanes) if aligns else const(0)

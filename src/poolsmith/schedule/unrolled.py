@@ -72,10 +72,14 @@ class Unrolled(Strategy):
         for i in task.pooled:
             if i >= self.lane_axis and fetch is not read:
                 fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
-            fetch = _remembered(partial(_fold, reducer, task.target.masks, fetch, i, task.windows[i]))
+            fetch = _remembered(
+                partial(_fold, reducer, task.target.masks, fetch, i, task.windows[i])
+            )
             box[i] = list(range(firsts[i], firsts[i] + tile[i].size))
             strides[i] *= task.windows[i].stride
-        results = ((cells, fetch(Cells(cells.coordinates + firsts, cells.live))) for cells in outputs)
+        results = (
+            (cells, fetch(Cells(cells.coordinates + firsts, cells.live))) for cells in outputs
+        )
         if not watch.shortcut:
             stage.sink.write(b, tile, list(results))
             return
@@ -226,10 +230,17 @@ def _estimate(task: Task, sides: tuple[int, ...], lane_axis: int, lanes: int) ->
             tally.shuffles(folded * taps, min(vectors - 1, vectors / folded))
         if i >= lane_axis and window.clipped:
             inside = len(window.interior) / window.count
-            tally.masks(folded * (taps - 1) * min(1, (1 - inside) * max(1, lanes / math.prod(task.sizes[i + 1 :])) / 2))
+            tally.masks(
+                folded
+                * (taps - 1)
+                * min(1, (1 - inside) * max(1, lanes / math.prod(task.sizes[i + 1 :])) / 2)
+            )
         tally.combines(folded * combines, quick=True)
         vectors, from_memory = folded, False
-    if all(i < lane_axis for i in task.pooled) and strides[lane_axis:] != task.out_strides[lane_axis:]:
+    if (
+        all(i < lane_axis for i in task.pooled)
+        and strides[lane_axis:] != task.out_strides[lane_axis:]
+    ):
         taps = math.prod(window.most_taps for window in windows)
         tally.shuffles(stored * taps, vectors / stored)
     tally.stores(stored)

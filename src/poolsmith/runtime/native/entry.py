@@ -145,7 +145,9 @@ def _recall() -> Function:
     result = b.variable("result", const(0))
     key = b.call("fingerprint", self, args, count)
     with b.when(key.ne(0)):
-        record = b.variable("record", b.external("PyDict_GetItem", b.get(python, Python.LAUNCHES), key))
+        record = b.variable(
+            "record", b.external("PyDict_GetItem", b.get(python, Python.LAUNCHES), key)
+        )
         b.external("Py_DecRef", key)
         with b.when(b.read(record).ne(0) & out.ne(b.get(python, Python.NONE))):
             launch = b.get(b.read(record), objects.DATA)

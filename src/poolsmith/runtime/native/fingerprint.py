@@ -30,7 +30,7 @@ def _append(b: Native, cursor: Variable, *words: Expr) -> None:
 
 
 def _describe() -> Function:
-    """Describe some objects at `start`, and return where that ends: past `limit` if they overrun."""
+    """Describe objects at `start`, and return where that ends: past `limit` if they overrun."""
     b = Native("describe", "python", "items", "count", "start", "limit")
     python, items, count, start, limit = b.parameters
     overflow = b.call("stack_words", 1)

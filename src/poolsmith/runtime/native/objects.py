@@ -1,4 +1,4 @@
-"""Where CPython and NumPy keep the fields that the call path reads, in words from an object's start.
+"""Where CPython and NumPy keep the fields that the call path reads, in words into an object.
 
 NumPy's are part of its stable ABI (`PyArrayObject_fields` and `PyArray_Descr`).
 """

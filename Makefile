@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8
+
+# Kernel tests run again for each narrower vector unit that this machine can run code for.
+NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
+
+.PHONY: demo test lint bench
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/photo.py build/demo.png
+
+test: .venv/test.installed
+	$(PYTEST)
+	cpus=$(NARROWER) && for cpu in $$cpus; do \
+		echo "POOLSMITH_CPU=$$cpu"; POOLSMITH_CPU=$$cpu $(PYTEST) -m kernels || exit 1; \
+	done
+
+lint: .venv/lint.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench.installed .venv/openvino.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/pip.ready:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	touch $@
+
+# Without its dependencies, which would bring in usage telemetry.
+.venv/openvino.installed: .venv/pip.ready
+	$(BIN)/python -m pip install --quiet --no-deps openvino
+	touch $@
+
+.venv/%.installed: pyproject.toml .venv/pip.ready
+	$(BIN)/python -m pip install --quiet --editable . --group $*
+	touch $@

@@ -1,0 +1,103 @@
+"""Each strategy is run by force, since the cost model would hide one that it never picks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import poolsmith as ps
+from poolsmith import plan, target
+from poolsmith.api.dense import dispatcher
+from poolsmith.runtime.host import host_target
+from poolsmith.schedule import across, lines, looped, streamed, unrolled
+from poolsmith.schedule.choose import choose, task_of
+from tests import support
+
+pytestmark = pytest.mark.kernels
+
+PROBLEMS = {
+    "planes": ((9, 7, 7, 1), 3, 1, 1),
+    "rows": ((2, 11, 75, 1), 3, 2, 1),
+    "rgb": ((1, 9, 50, 3), (2, 5), (2, 2), (0, 2)),
+    "channels": ((2, 6, 7, 330), 3, 2, 1),
+    "aligned channels": ((1, 4, 5, 1024), 2, 1, 1),
+    "long row": ((1, 3, 9000, 1), (3, 17), 1, (1, 8)),
+    "blocks": ((3, 13, 70, 1), (4, 6), (4, 6), (1, 2)),
+    "rgb blocks": ((1, 5, 900, 3), (2, 300), (2, 300), (0, 70)),
+    "global": ((37, 7, 7, 1), 7, 1, 0),
+    "global channels": ((2, 9, 9, 320), 9, 1, 0),
+}
+
+
+def strategies(problem, machine):
+    """A spread of tilings from each strategy that applies."""
+    task = task_of(problem, machine)
+    for module in (unrolled, looped, lines, streamed, *[across] * across.suits(task)):
+        found = [s for s in module.candidates(task) if s.estimate.instructions < 1500]
+        yield from found[:: max(1, -(-len(found) // 4))]
+
+
+@pytest.fixture
+def each_strategy(monkeypatch):
+    """Calls a function once for each strategy of the problem that it pools."""
+
+    def run(check):
+        pending, started = [], False
+
+        def forced(problem, machine):
+            nonlocal started
+            if not started:
+                pending.extend(strategies(problem, machine))
+                started = True
+            schedule, strategy = choose(problem, machine)[0], pending[-1]
+            least = problem.with_batch(strategy.sides[0])
+            deepest = replace(schedule, problem=least, strategy=strategy, depth=len(least.axes))
+            return deepest, 1e9  # Dear enough to be shared among threads.
+
+        monkeypatch.setattr(plan, "choose", forced)
+        while pending or not started:
+            dispatcher().launches.clear()
+            yield check(), pending.pop()
+
+    yield run
+    dispatcher().launches.clear()
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("max", np.float32), ("avg", np.uint8)])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_every_strategy_is_right(each_strategy, name, op, dtype):
+    shape, *geometry = PROBLEMS[name]
+    x = support.sample(shape, dtype, special=0.001)
+    check = support.checker(x, op, *geometry, axes=(1, 2))
+    assert len(list(each_strategy(lambda: check(threads=3)))) > 1
+
+
+@pytest.mark.parametrize("name", ["rows", "channels", "long row", "global channels"])
+def test_float_sums_have_one_order_whichever_strategy_serves_them(each_strategy, name):
+    shape, *geometry = PROBLEMS[name]
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    results = list(each_strategy(lambda: ps.avg_pool(x, *geometry, axes=(1, 2))))
+    assert len({type(strategy) for _, strategy in results}) > 1
+    assert len({result.tobytes() for result, _ in results}) == 1
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_an_image_pools_to_the_same_bits_in_any_batch_on_any_threads(name):
+    shape, *geometry = PROBLEMS[name]
+    x = np.random.default_rng(0).standard_normal((70, *shape[1:]), np.float32)
+    whole = ps.avg_pool(x, *geometry, axes=(1, 2), threads=1)
+    for batch, threads in ((1, 1), (5, 2), (70, 7)):
+        part = ps.avg_pool(x[:batch], *geometry, axes=(1, 2), threads=threads)
+        assert part.tobytes() == whole[:batch].tobytes()
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_schedules_for_neon_are_right_on_this_machine(monkeypatch, name):
+    host = host_target()
+    like_neon = replace(target.NEON, triple=host.triple, cpu=host.cpu, features=host.features)
+    monkeypatch.setattr(plan, "host_target", lambda: replace(like_neon, converts_half=False))
+    shape, *geometry = PROBLEMS[name]
+    for op, dtype in (("min", np.float32), ("avg", np.int8)):
+        x = support.sample(shape, dtype, special=0.001)
+        support.assert_pools_right(x, op, *geometry, axes=(1, 2))
+    dispatcher().launches.clear()

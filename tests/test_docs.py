@@ -1,0 +1,25 @@
+import doctest
+import subprocess
+import sys
+from pathlib import Path
+
+import imageio.v3 as iio
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/semantics.md", "docs/architecture.md"])
+def test_examples_give_what_they_show(page):
+    text = (ROOT / page).read_text().replace("```", "\n")
+    examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted
+    assert not failed
+
+
+def test_demo_writes_a_picture(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "photo.py", tmp_path / "out.png"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "NumPy" in printed
+    assert iio.imread(tmp_path / "out.png").std() > 20
