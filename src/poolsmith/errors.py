@@ -26,5 +26,5 @@ def bad_type(name: str, value: object, rule: str) -> PoolTypeError:
 def _brief(value: object) -> str:
     try:
         return reprlib.repr(value)
-    except ValueError:  # Python refuses to print integers of thousands of digits.
+    except (ValueError, OverflowError):  # Python refuses to print or measure enormous integers.
         return "<too long to print>"

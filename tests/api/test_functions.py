@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import poolsmith as ps
+from poolsmith.api.dense import dispatcher
 from tests import oracle, support
 
 X = support.sample((2, 3, 9, 10), np.int16)
@@ -70,6 +71,13 @@ def test_short_lived_arguments_are_not_mistaken_for_one_another():
     x = np.arange(1000.0)
     for size in [*range(300, 320)] * 2:
         assert ps.max_pool(x, np.int64(size), clamp=(size + 0.5, None))[0] == size + 0.5
+
+
+def test_equal_calls_share_one_launch_however_they_are_spelled():
+    dispatcher().launches.clear()
+    for kernel in ((2, 3), [2, 3], np.array([2, 3]), (np.int8(2), np.int64(3)), range(2, 4)):
+        assert ps.max_pool(X, kernel, layout="".join(["NC", "HW"])).shape == (2, 3, 4, 3)
+    assert len(dispatcher().launches) == 1
 
 
 def test_enormous_windows_and_pads_cost_only_their_data():

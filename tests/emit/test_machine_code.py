@@ -20,9 +20,7 @@ TARGETS = {"sse2": target.SSE2, "avx2": target.AVX2, "avx512": target.AVX512, "n
 
 def kernel_text(machine, shape, dtype, op, kernel, stride=1, padding=0, result=None):
     x = layout_of(np.empty(shape, dtype))
-    options = Options(
-        op, kernel, stride, padding, 1, (1, 2), None, False, None, "half_even", None, result, 1
-    )
+    options = Options(op, kernel, stride, padding, axes=(1, 2), dtype=result)
     spec = Spec.of(options, x.shape, x.dtype)
     schedule, _ = choose(plan.problem_of(spec, x, plan.result_layout(spec, x)), machine)
     return print_kernel(schedule.kernel(), machine)

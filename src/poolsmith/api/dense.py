@@ -8,7 +8,7 @@ import numpy as np
 from poolsmith import plan
 from poolsmith.arrays.host import Array, input_array, output_array
 from poolsmith.problem import arguments
-from poolsmith.problem.options import Options
+from poolsmith.problem.options import Options, plain
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.dispatcher import Dispatcher
 from poolsmith.runtime.host import default_threads
@@ -32,8 +32,9 @@ def layout_of(array: Array) -> Layout:
 
 def _pool(x: Any, out: Any, *given: Any) -> Any:
     native, array = _only_dispatcher(), input_array(x)
-    if array is not x:
-        return native.recall(array, out, *given)
+    simplified = plain(given)
+    if array is not x or simplified is not given:
+        return native.recall(array, out, *simplified)
     options, source = Options(*given), layout_of(x)
     spec = Spec.of(options, x.shape, x.dtype)
     chosen = options.threads
@@ -45,9 +46,9 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
             return native.recall(x, None, *native_order).astype(spec.out_dtype)
         result = plan.result_layout(spec, source)
     else:
-        plain = output_array(out, spec.out_shape, spec.out_dtype)
-        if plain is not out:
-            native.recall(x, plain, *given)
+        view = output_array(out, spec.out_shape, spec.out_dtype)
+        if view is not out:
+            native.recall(x, view, *given)
             return out
         result = layout_of(out)
         if np.may_share_memory(x, out) or not plan.writes_directly(spec, source, result):

@@ -8,6 +8,7 @@ import numpy as np
 
 from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.errors import bad_type, bad_value
+from poolsmith.problem.options import MOST_AXES
 
 T = TypeVar("T")
 
@@ -16,9 +17,7 @@ LIMIT = 1 << 48
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, tuple | list | range) or (
-        isinstance(value, np.ndarray) and value.ndim > 0
-    )
+    return isinstance(value, tuple | list)
 
 
 def integer(name: str, value: Any, least: int) -> int:
@@ -40,7 +39,7 @@ def positive(name: str, value: object) -> int:
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+    if not isinstance(value, int) or value not in (0, 1):
         raise bad_type(name, value, "must be True or False")
     return bool(value)
 
@@ -57,7 +56,7 @@ def one_or_each(name: str, value: Any, parse: Callable[[str, Any], T]) -> T | li
     """One setting for all pooled axes, or a list with one for each."""
     if not is_sequence(value):
         return parse(name, value)
-    if not 0 < len(value[:65]) <= 64:
+    if not 0 < len(value) <= MOST_AXES:
         raise bad_value(name, value, "must have one entry per pooled axis")
     return [parse(f"{name}[{i}]", entry) for i, entry in enumerate(value)]
 
@@ -65,7 +64,7 @@ def one_or_each(name: str, value: Any, parse: Callable[[str, Any], T]) -> T | li
 def pads(name: str, value: Any) -> tuple[int, int]:
     if not is_sequence(value):
         return (integer(name, value, 0),) * 2
-    if len(value[:3]) != 2:
+    if len(value) != 2:
         raise bad_value(name, value, "must be an integer or a (before, after) pair")
     return integer(f"{name}[0]", value[0], 0), integer(f"{name}[1]", value[1], 0)
 

@@ -47,7 +47,7 @@ def result_dtype(options: Options, op: str, source: np.dtype[Any]) -> np.dtype[A
 def resolve_encoding(options: Options, result: np.dtype[Any]) -> Encoding:
     rounding = arguments.choice("rounding", options.rounding, ROUNDINGS)
     clamp = (None, None) if options.clamp is None else options.clamp
-    if not arguments.is_sequence(clamp) or len(clamp[:3]) != 2:
+    if not arguments.is_sequence(clamp) or len(clamp) != 2:
         raise bad_type("clamp", clamp, "must be a (low, high) pair")
     low, high = (_bound(f"clamp[{i}]", clamp[i], result) for i in range(2))
     if low is not None and high is not None and low > high:
@@ -57,17 +57,16 @@ def resolve_encoding(options: Options, result: np.dtype[Any]) -> Encoding:
     return Encoding(FORMATS[result.name], rounding, (low, high))
 
 
-def _bound(name: str, value: Any, dtype: np.dtype[Any]) -> float | None:
+def _bound(name: str, number: Any, dtype: np.dtype[Any]) -> float | None:
     """A bound as the result's dtype holds it."""
-    if value is None:
+    if number is None:
         return None
-    number: Any = value.item() if isinstance(value, np.generic) else value
     if not issubclass(type(number), numbers.Real):
-        raise bad_type(name, value, "must be a number or None")
+        raise bad_type(name, number, "must be a number or None")
     if number != number:
-        raise bad_value(name, value, "must not be NaN")
+        raise bad_value(name, number, "must not be NaN")
     format = FORMATS[dtype.name]
-    unheld = bad_value(name, value, f"the result's dtype, {dtype.name}, cannot hold it")
+    unheld = bad_value(name, number, f"the result's dtype, {dtype.name}, cannot hold it")
     if not format.is_float:
         low, high = format.bounds
         if number < low or high < number or number != math.floor(number):

@@ -1,6 +1,12 @@
 """A call's options, as the user gave them."""
 
+import operator
 from typing import Any, NamedTuple
+
+import numpy as np
+
+#: No array has more axes.
+MOST_AXES = 64
 
 
 class Global:
@@ -13,17 +19,33 @@ class Options(NamedTuple):
 
     op: Any
     kernel: Any
-    stride: Any
-    padding: Any
-    dilation: Any
-    axes: Any
-    layout: Any
-    ceil_mode: Any
-    output_size: Any
-    rounding: Any
-    clamp: Any
-    dtype: Any
-    threads: Any
+    stride: Any = None
+    padding: Any = 0
+    dilation: Any = 1
+    axes: Any = None
+    layout: Any = None
+    ceil_mode: Any = False
+    output_size: Any = None
+    rounding: Any = "half_even"
+    clamp: Any = None
+    dtype: Any = None
+    threads: Any = None
     count_include_pad: Any = False
     divisor: Any = None
     keepdims: Any = True
+
+
+def plain(value: Any, depth: int = 3) -> Any:
+    """NumPy's numbers and arrays as Python's, and sequences as tuples, however they are nested.
+
+    A value that is plain already comes back as the same object.
+    """
+    if isinstance(value, np.generic | np.ndarray) and value.size <= 2 * MOST_AXES:
+        converted = value.tolist()
+        return value if isinstance(converted, np.generic) else converted
+    if depth and isinstance(value, tuple | list | range):
+        # One entry too many is as good as any number, and far quicker to refuse.
+        items = tuple(plain(item, depth - 1) for item in value[: MOST_AXES + 1])
+        unchanged = type(value) in (tuple, list) and len(value) == len(items)
+        return value if unchanged and all(map(operator.is_, value, items)) else items
+    return value

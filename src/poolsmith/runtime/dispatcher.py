@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ MOST_LAUNCHES = 1024
 _METH_FASTCALL = 0x80
 #: Positions in NumPy's table of C functions, which its ABI fixes.
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
-_UNCHANGING = (type(None), int, float, str, type, np.dtype, np.number, np.bool_, range)
+_UNCHANGING = (type(None), int, float, str, type, np.dtype)
 
 
 class _MethodDef(ctypes.Structure):
@@ -81,6 +82,7 @@ class Dispatcher:
             Python.LIST: list,
             Python.INT: int,
             Python.FLOAT: float,
+            Python.STR: str,
             Python.BYTE_DTYPE: np.dtype(np.uint8),
             Python.LAUNCHES: self.launches,
             Python.ON_MISS: on_miss,
@@ -96,7 +98,8 @@ class Dispatcher:
 
     def remember(self, record: Record, x: object, out: object, options: Sequence[object]) -> None:
         """Have `recall` run this record for every call like this one."""
-        key, leaves = self._fingerprint(x, out, *options), list(_leaves(options))
+        leaves = list(_leaves(options))
+        key = self._fingerprint(x, out, *options)
         if key and all(isinstance(leaf, _UNCHANGING) for leaf in leaves):
             record.keeps += leaves
             self.launches[key] = record
@@ -121,4 +124,4 @@ def _leaves(items: Sequence[Any]) -> Iterator[object]:
         if type(item) in (tuple, list):
             yield from _leaves(item)
         else:
-            yield item
+            yield sys.intern(item) if type(item) is str else item

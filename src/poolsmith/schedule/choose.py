@@ -14,7 +14,7 @@ from poolsmith.ir.types import BOOL, INDEX, U8
 from poolsmith.problem.problem import Problem
 from poolsmith.schedule import across, lines, streamed
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS
-from poolsmith.schedule.direct import cheapest, choose_direct
+from poolsmith.schedule.direct import cheapest, direct_candidates
 from poolsmith.schedule.nest import Share, Span
 from poolsmith.schedule.sink import Result
 from poolsmith.schedule.source import Source
@@ -24,6 +24,8 @@ from poolsmith.target import Target
 
 #: Work is cut into items of at most about this many cycles, if its axes allow.
 _ITEM_CYCLES = 2000
+#: What a call from Python costs whatever its kernel.
+_CALL_CYCLES = 1500
 _DISTANT_BYTES = 640 << 10
 
 
@@ -108,10 +110,10 @@ def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
 @lru_cache(maxsize=256)
 def _choose(problem: Problem, target: Target) -> Schedule:
     task = task_of(problem, target)
-    strategies = [choose_direct(task)]
+    strategies = direct_candidates(task)
     if not across.suits(task):
         strategies += [*lines.candidates(task), *streamed.candidates(task)]
-    strategy = cheapest(strategies, MOST_INSTRUCTIONS)
+    strategy = cheapest(strategies, MOST_INSTRUCTIONS, _CALL_CYCLES)
 
     steps = list(map(ceil_div, task.sizes, strategy.sides))
     depth = 1

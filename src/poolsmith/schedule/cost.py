@@ -8,7 +8,7 @@ from poolsmith.schedule.task import Task
 from poolsmith.target import CACHE_LINE
 
 #: Code that is longer compiles too slowly to be worth any speed.
-MOST_INSTRUCTIONS = 2400
+MOST_INSTRUCTIONS = 2200
 
 # Cycles, fitted to the timings of some 4,000 AVX-512 and AVX2 kernels on CNN-like shapes.
 _TILE, _LOOP, _SWEEP = 1.0, 1.7, 0.7
@@ -33,10 +33,11 @@ class Estimate(NamedTuple):
     cycles: float
     instructions: float
 
-    @property
-    def score(self) -> float:
-        """Lower is better. Longer code has to earn its compile time."""
-        return self.cycles * (1 + _COMPILE_TIME_PENALTY * self.instructions / MOST_INSTRUCTIONS)
+    def score(self, other_cycles: float) -> float:
+        """Lower is better. Longer code has to earn its compile time, beside other costs."""
+        return (self.cycles + other_cycles) * (
+            1 + _COMPILE_TIME_PENALTY * self.instructions / MOST_INSTRUCTIONS
+        )
 
 
 class Tally:
@@ -67,6 +68,9 @@ class Tally:
         )
         sources = min(self._weights.lanes, spread + 1)
         self._add(count * max(1, sources - 1) * each, _SHUFFLE, times)
+        if min(self._weights.part_bytes) < min(4, self._task.target.permute_bytes):
+            # LLVM searches long for ways to piece these together.
+            self._instructions += 2 * count * max(1, sources - 1) * each
         self._computing += count * max(0, sources - 2) * each * _IRREGULAR_SHUFFLE * times
 
     def masks(self, count: float) -> None:

@@ -2,8 +2,8 @@
 
 It is stricter than ==, so that 2.0 or True cannot pass for an integer that was checked before.
 Arrays are described by dtype, shape and strides, and ints, floats, tuples and lists by value. All
-else is described by its address, so whoever stores a fingerprint must keep those objects alive, and
-must know that they cannot change.
+else is described by its address (a string by that of its interned twin), so whoever stores a
+fingerprint must keep those objects alive, and must know that they cannot change.
 """
 
 from poolsmith.ir.expr import Expr, const, select
@@ -33,24 +33,30 @@ def _describe() -> Function:
     """Describe objects at `start`, and return where that ends: past `limit` if they overrun."""
     b = Native("describe", "python", "items", "count", "start", "limit")
     python, items, count, start, limit = b.parameters
-    overflow = b.call("stack_words", 1)
+    spare = b.call("stack_words", 1)
     cursor = b.variable("cursor", start)
     with b.loop(0, count) as number, b.when(b.read(cursor) <= limit):
         item = b.get(items, number)
         type = b.get(item, objects.TYPE)
-        is_int, is_float, is_tuple, is_list = (
+        is_int, is_float, is_str, is_tuple, is_list = (
             b.let(type.eq(b.get(python, name)))
-            for name in (Python.INT, Python.FLOAT, Python.TUPLE, Python.LIST)
+            for name in (Python.INT, Python.FLOAT, Python.STR, Python.TUPLE, Python.LIST)
         )
-        with b.when(~(is_int | is_float | is_tuple | is_list)):
+        with b.when(~(is_int | is_float | is_str | is_tuple | is_list)):
             _append(b, cursor, item)
         with b.otherwise():
             with b.when(is_int):
-                value = b.external("PyLong_AsLongLongAndOverflow", item, overflow)
-                fits = (b.get(overflow, 0) & 0xFFFFFFFF).eq(0) & (value << 2 >> 2).eq(value)
+                value = b.external("PyLong_AsLongLongAndOverflow", item, spare)
+                fits = (b.get(spare, 0) & 0xFFFFFFFF).eq(0) & (value << 2 >> 2).eq(value)
                 _append(b, cursor, select(fits, value << 2 | _INT, item))
             with b.when(is_float):
                 _append(b, cursor, const(_FLOAT), b.get(item, objects.FLOAT_VALUE))
+            with b.when(is_str):
+                b.external("Py_IncRef", item)
+                b.set(spare, 0, item)
+                b.external("PyUnicode_InternInPlace", spare)
+                _append(b, cursor, b.get(spare, 0))
+                b.external("Py_DecRef", b.get(spare, 0))
             with b.when(is_tuple | is_list):
                 length = b.get(item, objects.LENGTH)
                 _append(b, cursor, length << 2 | _SEQUENCE)

@@ -53,6 +53,7 @@ class Python(IntEnum):
     LIST = auto()
     INT = auto()
     FLOAT = auto()
+    STR = auto()
     BYTE_DTYPE = auto()
     LAUNCHES = auto()
     ON_MISS = auto()
