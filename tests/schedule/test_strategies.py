@@ -1,5 +1,6 @@
 """Each strategy is run by force, since the cost model would hide one that it never picks."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,7 @@ import poolsmith as ps
 from poolsmith import plan, target
 from poolsmith.api.dense import dispatcher
 from poolsmith.runtime.host import host_target
-from poolsmith.schedule import across, lines, looped, streamed, unrolled
-from poolsmith.schedule.choose import choose, task_of
+from poolsmith.schedule.choose import candidates, choose, task_of
 from tests import support
 
 pytestmark = pytest.mark.kernels
@@ -21,7 +21,9 @@ PROBLEMS = {
     "rgb": ((1, 9, 50, 3), (2, 5), (2, 2), (0, 2)),
     "channels": ((2, 6, 7, 330), 3, 2, 1),
     "aligned channels": ((1, 4, 5, 1024), 2, 1, 1),
-    "long row": ((1, 3, 9000, 1), (3, 17), 1, (1, 8)),
+    "long row": ((1, 3, 9000, 1), (3, 9), 1, (1, 4)),
+    "doubled": ((1, 2, 5000, 1), (2, 91), (1, 2), (0, 45)),
+    "scanned": ((1, 30, 9, 70), (13, 3), (2, 1), (6, 1)),
     "blocks": ((3, 13, 70, 1), (4, 6), (4, 6), (1, 2)),
     "rgb blocks": ((1, 5, 900, 3), (2, 300), (2, 300), (0, 70)),
     "global": ((37, 7, 7, 1), 7, 1, 0),
@@ -31,10 +33,10 @@ PROBLEMS = {
 
 def strategies(problem, machine):
     """A spread of tilings from each strategy that applies."""
-    task = task_of(problem, machine)
-    for module in (unrolled, looped, lines, streamed, *[across] * across.suits(task)):
-        found = [s for s in module.candidates(task) if s.estimate.instructions < 1500]
-        yield from found[:: max(1, -(-len(found) // 4))]
+    found = [s for s in candidates(task_of(problem, machine)) if s.estimate.instructions < 2000]
+    for _, group in itertools.groupby(found, type):
+        tilings = list(group)
+        yield from tilings[:: -(-len(tilings) // 4)]
 
 
 @pytest.fixture

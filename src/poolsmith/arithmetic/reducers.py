@@ -41,6 +41,8 @@ class Reducer:
     finish: Callable[[State, Expr], Expr]
     #: Every grouping of the taps gives the same result, so schedules may share partial folds.
     exact: bool = True
+    #: Counting a tap twice changes nothing.
+    idempotent: bool = False
     #: `finish` looks at the divisor.
     divides: bool = False
     shortcut: Shortcut | None = None
@@ -82,6 +84,7 @@ def _extreme(op: str, numerics: Numerics, target: Target) -> Reducer:
             lambda stored: (halves.to_rank(stored, shift),),
             _elementwise(op),
             lambda state, _: finish(halves.from_rank(state[0], shift)),
+            idempotent=True,
         )
     identity = -sign * math.inf if source.is_float else source.bounds[op == "min"]
     return Reducer(
@@ -89,6 +92,7 @@ def _extreme(op: str, numerics: Numerics, target: Target) -> Reducer:
         lambda stored: (stored,),
         _elementwise(op),
         lambda state, _: finish(state[0]),
+        idempotent=True,
         shortcut=_without_nan(op) if source.is_float and not target.max_keeps_nan else None,
     )
 

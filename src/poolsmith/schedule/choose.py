@@ -12,9 +12,9 @@ from poolsmith.ir.expr import Buffer, const
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import BOOL, INDEX, U8
 from poolsmith.problem.problem import Problem
-from poolsmith.schedule import across, lines, streamed
+from poolsmith.schedule import across, lines, looped, scanned, streamed, unrolled
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS
-from poolsmith.schedule.direct import cheapest, direct_candidates
+from poolsmith.schedule.direct import cheapest
 from poolsmith.schedule.nest import Share, Span
 from poolsmith.schedule.sink import Result
 from poolsmith.schedule.source import Source
@@ -99,6 +99,17 @@ def task_of(problem: Problem, target: Target) -> Task:
     return Task(problem.axes, sizes, (0,) * len(sizes), weights, target)
 
 
+def candidates(task: Task) -> list[Strategy]:
+    """Some strategies sum floats in an order of their own. Prices depend on the batch, so where one
+    of those suits such a sum, it has no rival."""
+    own_order = [module for module in (scanned, across) if module.suits(task)]
+    found: list[Strategy] = [s for module in own_order for s in module.candidates(task)]
+    if own_order and not task.weights.exact:
+        return [s for s in found if type(s) is type(found[0])]
+    shared_order = (unrolled, looped, lines, streamed)
+    return [*found, *(s for module in shared_order for s in module.candidates(task))]
+
+
 def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
     """The schedule, and about how many cycles it will take."""
     # Batches within a factor of two are scheduled alike, and others mostly get the same kernel.
@@ -110,10 +121,7 @@ def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
 @lru_cache(maxsize=256)
 def _choose(problem: Problem, target: Target) -> Schedule:
     task = task_of(problem, target)
-    strategies = direct_candidates(task)
-    if not across.suits(task):
-        strategies += [*lines.candidates(task), *streamed.candidates(task)]
-    strategy = cheapest(strategies, MOST_INSTRUCTIONS, _CALL_CYCLES)
+    strategy = cheapest(candidates(task), MOST_INSTRUCTIONS, _CALL_CYCLES)
 
     steps = list(map(ceil_div, task.sizes, strategy.sides))
     depth = 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from poolsmith.schedule import across, looped, unrolled
+from poolsmith.schedule import looped, unrolled
 from poolsmith.schedule.stage import Strategy
 from poolsmith.schedule.task import Task
 
@@ -21,14 +21,7 @@ def cheapest(
     )
 
 
-def direct_candidates(task: Task) -> list[Strategy]:
-    strategies = list[Strategy](across.candidates(task)) if across.suits(task) else []
-    # `Across` sums floats in its own order, so the batch, which prices depend on, has no say there.
-    if task.weights.exact or not strategies:
-        strategies += [*unrolled.candidates(task), *looped.candidates(task)]
-    return strategies
-
-
 @lru_cache(maxsize=64)
 def choose_direct(task: Task, most_instructions: float) -> Strategy:
-    return cheapest(direct_candidates(task), most_instructions)
+    """For a stage within another strategy. All of these sum floats in the same order."""
+    return cheapest([*unrolled.candidates(task), *looped.candidates(task)], most_instructions)
