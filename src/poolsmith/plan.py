@@ -24,7 +24,9 @@ def result_layout(spec: Spec, x: Layout) -> Layout:
     """A dense result in the input's memory order."""
     shape, itemsize = spec.out_shape, spec.out_dtype.itemsize
     # Overcommitted memory would be granted, and the process killed as the kernel filled it.
-    if math.prod(max(size, 1) for size in shape) * itemsize > memory_bytes():
+    if math.prod(size or 1 for size in shape) * itemsize > (
+        memory_bytes() if all(shape) else 1 << 62
+    ):
         raise PoolValueError(
             f"a {spec.out_dtype} result of shape {shape} is larger than this machine's memory; "
             "check padding and output_size, or pass a memory-mapped array as out="

@@ -3,6 +3,7 @@
 import array
 import pickle
 import tracemalloc
+from collections import deque
 
 import ml_dtypes
 import numpy as np
@@ -96,12 +97,13 @@ def test_bfloat16_tensor():
     [
         (np.ma.masked_equal([1, 2], 2), "drop the mask"),
         ([np.ma.masked_equal([1, 2], 2)] * 2, "drop the mask"),
+        (deque([np.ma.masked_equal([1, 2], 2)] * 2), "drop the mask"),
         (torch.ones(2, requires_grad=True), "detach"),
         (torch.ones(2, dtype=torch.bfloat16, requires_grad=True), "detach"),
         (torch.ones(2, device="meta"), "cannot be read"),
         (type("Lazy", (), {"__dask_graph__": lambda self: {}})(), "Dask"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_refused_rather_than_silently_changed(x, message):
     with pytest.raises(ps.PoolError, match=message):
@@ -109,6 +111,7 @@ def test_refused_rather_than_silently_changed(x, message):
 
 
 def test_empty_unpooled_axis():
+    assert ps.max_pool(np.empty((0, 2**40), np.uint8), 2, axes=1).shape == (0, 2**39)
     for _ in range(2):
         assert ps.max_pool(X[:0], **CALL).shape == (0, 5, 6, 20)
         assert ps.avg_pool(X[..., :0], **CALL).shape == (3, 5, 6, 0)

@@ -83,5 +83,5 @@ def test_code_stays_short_however_long_the_window(stride, kernel, channels):
 
 @pytest.mark.parametrize("name", ["sse2", "neon"])
 def test_the_call_path_compiles(name):
-    text = print_functions(native_functions(), TARGETS[name])
+    text = print_functions(native_functions(TARGETS[name]), TARGETS[name])
     assert b"worker_main" in compile_object(text, TARGETS[name], calls_out=True)

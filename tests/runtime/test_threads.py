@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import poolsmith as ps
+from poolsmith import plan
 from tests import support
 
 X = support.sample((8, 200, 200), np.float32)
@@ -116,3 +118,27 @@ def test_long_calls_release_the_gil(python):
         print(len(seen))
     """
     assert python(script) == "1"
+
+
+def test_another_library_flushing_subnormals_changes_nothing():
+    x = np.full((64, 128, 128), 1e-40, np.float32)
+    assert torch.set_flush_denormal(True)
+    try:
+        results = [ps.avg_pool(x, 2, axes=(1, 2), threads=threads) for threads in (1, 12)]
+        still_flushing = (x[0, 0, :1] * 2).view(np.uint32) == 0
+    finally:
+        torch.set_flush_denormal(False)
+    assert still_flushing
+    assert all((result == x.flat[0]).all() for result in results)
+
+
+def test_a_list_changed_while_its_call_compiles_does_not_mislead_later_calls(monkeypatch):
+    x, kernel, original = np.zeros((12, 18), np.int8), [2, 2], plan.plan
+
+    def meddling(*arguments):
+        kernel[:] = 3, 3
+        return original(*arguments)
+
+    monkeypatch.setattr(plan, "plan", meddling)
+    assert ps.min_pool(x, kernel).shape == (6, 9)
+    assert ps.min_pool(x, (3, 3)).shape == (4, 6)

@@ -35,6 +35,7 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
     simplified = plain(given)
     if array is not x or simplified is not given:
         return native.recall(array, out, *simplified)
+    x = x[...]  # A view of our own, which no other thread can reshape while this one compiles.
     options, source = Options(*given), layout_of(x)
     spec = Spec.of(options, x.shape, x.dtype)
     chosen = options.threads
@@ -44,16 +45,18 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
         if not spec.out_dtype.isnative:
             native_order = options._replace(dtype=spec.out_dtype.newbyteorder("="))
             return native.recall(x, None, *native_order).astype(spec.out_dtype)
-        result = plan.result_layout(spec, source)
+        view, result = None, plan.result_layout(spec, source)
     else:
         view = output_array(out, spec.out_shape, spec.out_dtype)
         if view is not out:
             native.recall(x, view, *given)
             return out
-        result = layout_of(out)
+        view = view[...]
+        result = layout_of(view)
         if np.may_share_memory(x, out) or not plan.writes_directly(spec, source, result):
             np.copyto(out, native.recall(x, None, *given))
             return out
     record = plan.plan(spec, source, result, threads)
-    native.remember(record, x, out, given)
-    return native.launch(record, x, out)
+    native.remember(record, x, view, given)
+    pooled = native.launch(record, x, view)
+    return pooled if out is None else out

@@ -1,6 +1,7 @@
 """Whatever holds numbers in this process's memory, as a plain NumPy array over the same bytes."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,7 +78,13 @@ def _refuse_masks(name: str, value: object) -> None:
 
 
 def _is_masked(value: object) -> bool:
-    if not isinstance(value, list | tuple):
-        return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
-    nests = any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, value)))
-    return nests and any(map(_is_masked, value))
+    if not _may_nest(type(value)):
+        return False
+    if not isinstance(value, Sequence):
+        return bool(np.ma.is_masked(value))
+    return any(map(_may_nest, set(map(type, value)))) and any(map(_is_masked, value))
+
+
+def _may_nest(kind: type) -> bool:
+    flat = str | bytes | memoryview | range
+    return issubclass(kind, Sequence | np.ma.MaskedArray) and not issubclass(kind, flat)

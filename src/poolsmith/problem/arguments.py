@@ -72,7 +72,7 @@ def pads(name: str, value: Any) -> tuple[int, int]:
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     try:
         parsed: np.dtype[Any] = np.dtype(value)
-    except (TypeError, ValueError, SyntaxError):
+    except (TypeError, ValueError, SyntaxError, OverflowError):
         raise bad_type(name, value, "is not a NumPy dtype") from None
     if parsed.name not in FORMATS:
         raise bad_type(name, value, f"must be one of {', '.join(FORMATS)}")

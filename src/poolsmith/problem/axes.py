@@ -14,7 +14,7 @@ def pooled_axes(rank: int, axes: Any, layout: Any, kernel_entries: int | None) -
     if rank == 0:
         raise bad_value("x.shape", (), "a scalar has no axis to pool")
     if axes is not None and layout is not None:
-        raise PoolValueError(f"axes={axes!r} and layout={layout!r}: give one or the other")
+        raise bad_value("axes", axes, "layout= is given too; give one or the other")
     if layout is not None:
         return _from_layout(rank, layout)
     if axes is not None:
@@ -22,8 +22,8 @@ def pooled_axes(rank: int, axes: Any, layout: Any, kernel_entries: int | None) -
     if rank > 2 and kernel_entries != rank:
         raise PoolValueError(
             f"x has {rank} dimensions, and its channels could be first or last: say which to pool "
-            "with layout= (such as 'NCHW' or 'HWC') or axes=, or give a kernel with one entry per "
-            "dimension"
+            "with layout= (such as 'NCHW' or 'HWC') or axes=, or give a kernel, where there is "
+            "one, an entry per dimension"
         )
     return list(range(rank))
 

@@ -41,7 +41,7 @@ def result_dtype(options: Options, op: str, source: np.dtype[Any]) -> np.dtype[A
         return chosen
     if op == "sum" and source.kind in "biu":
         return np.dtype(np.uint64 if source.kind == "u" else np.int64)
-    return source.newbyteorder("=") if not source.isnative else source
+    return np.dtype(source.type)
 
 
 def resolve_encoding(options: Options, result: np.dtype[Any]) -> Encoding:

@@ -36,16 +36,18 @@ class Options(NamedTuple):
 
 
 def plain(value: Any, depth: int = 3) -> Any:
-    """NumPy's numbers and arrays as Python's, and sequences as tuples, however they are nested.
+    """NumPy's numbers as Python's, and sequences as tuples, which cannot change during a call.
 
     A value that is plain already comes back as the same object.
     """
-    if isinstance(value, np.generic | np.ndarray) and value.size <= 2 * MOST_AXES:
+    if isinstance(value, np.generic | np.ndarray):
+        if max((value.size, *value.shape)) > 2 * MOST_AXES:
+            return value
         converted = value.tolist()
-        return value if isinstance(converted, np.generic) else converted
+        return value if isinstance(converted, np.generic) else plain(converted, depth)
     if depth and isinstance(value, tuple | list | range):
         # One entry too many is as good as any number, and far quicker to refuse.
         items = tuple(plain(item, depth - 1) for item in value[: MOST_AXES + 1])
-        unchanged = type(value) in (tuple, list) and len(value) == len(items)
+        unchanged = type(value) is tuple and len(value) == len(items)
         return value if unchanged and all(map(operator.is_, value, items)) else items
     return value

@@ -31,9 +31,10 @@ class DiskCache:
         path = self._path(key)
         try:
             with path.open("rb") as file:
-                if not _is_private(os.fstat(file.fileno())):
+                status = os.fstat(file.fileno())
+                if not _is_private(status) or status.st_size > self.most_bytes:
                     return None
-                digest, code = file.read(_DIGEST_BYTES), file.read(self.most_bytes)
+                digest, code = file.read(_DIGEST_BYTES), file.read()
         except OSError:
             return None
         if digest != _digest(key, code):

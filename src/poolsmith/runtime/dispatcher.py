@@ -19,6 +19,7 @@ from poolsmith.runtime.launch import Record
 from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.runtime.native import entry, fingerprint, team
 from poolsmith.runtime.native.words import EXTERNAL, MOST_THREADS, Python, Seat, Team
+from poolsmith.target import Target
 
 MOST_LAUNCHES = 1024
 _METH_FASTCALL = 0x80
@@ -50,14 +51,14 @@ def _address_of(name: str) -> int | None:
     return int(open_capsule(_multiarray_umath._ARRAY_API, None)[_NUMPY_FUNCTIONS[name]])
 
 
-def native_functions() -> list[Function]:
-    return [*team.functions(), *fingerprint.functions(), *entry.functions()]
+def native_functions(target: Target) -> list[Function]:
+    return [*team.functions(), *fingerprint.functions(), *entry.functions(target)]
 
 
 def _load_library() -> Library:
-    functions = native_functions()
     with ENGINE_LOCK:
         target = host_target()
+        functions = native_functions(target)
         text = print_functions(functions, target)
         for name in set(re.findall(rf"@{re.escape(EXTERNAL)}(\w+)", text)):
             llvm.add_symbol(EXTERNAL + name, _address_of(name))

@@ -36,6 +36,11 @@ class Cells:
         return self.coordinates @ np.array(strides, np.int64)
 
 
+def distinct(values: Ints) -> Ints:
+    """In ascending order. `numpy.unique` aborts the process if a daemon thread exits inside it."""
+    return np.array(sorted(set(values.tolist())), np.int64)
+
+
 def power_of_two(at_least: int) -> int:
     return 1 << (max(at_least, 1) - 1).bit_length()
 

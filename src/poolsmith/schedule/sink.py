@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from poolsmith.arithmetic.reducers import Reducer, State
 from poolsmith.geometry.window import Window
 from poolsmith.ir.builder import Builder
@@ -100,7 +98,7 @@ class Result:
 
     def _known_factors(self, window: Window, outputs: Ints, type: Type) -> Expr:
         include_pad = self.problem.include_pad
-        factors = {j: window.divisor(j, include_pad) for j in np.unique(outputs).tolist()}
+        factors = {j: window.divisor(j, include_pad) for j in set(outputs.tolist())}
         return const([factors[j] for j in outputs.tolist()], type)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from poolsmith.arithmetic.reducers import State
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, load, phase
-from poolsmith.schedule.lanes import Flags, Ints, cover, locate, permute
+from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, locate, permute
 from poolsmith.target import CACHE_LINE
 
 #: How far prefetching runs ahead: in all, and at least for each of several streams.
@@ -40,7 +40,7 @@ class Reader:
     def __init__(self, source: Source, base: Expr, present: Ints, lanes: int, masks: bool) -> None:
         self._source, self._base = source, source.origin + base
         self._lanes, self._masks = np.arange(lanes), masks
-        self._present = present = np.unique(present)
+        self._present = present = distinct(present)
         breaks = np.flatnonzero(np.diff(present) > lanes)
         self._firsts = np.append(present[:1], present[breaks + 1])
         self._lasts = np.append(present[breaks], present[-1:])
@@ -68,7 +68,7 @@ class Reader:
         if not self._source.distant or not len(offsets):
             return
         for buffer in self._source.buffers:
-            ascending, itemsize = np.unique(offsets), buffer.element.itemsize
+            ascending, itemsize = distinct(offsets), buffer.element.itemsize
             streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
             ahead = max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
             for line in cover(ascending, CACHE_LINE // itemsize, overlap=False):

@@ -7,7 +7,7 @@ from poolsmith.emit.llvm.expressions import address, evaluate
 from poolsmith.emit.llvm.text import Body, Value, type_name
 from poolsmith.ir import stmt
 from poolsmith.ir.expr import Expr
-from poolsmith.ir.types import BOOL, I8, INDEX
+from poolsmith.ir.types import BOOL, I8, INDEX, U32
 
 #: A predecessor's label, and the values that variables have when it ends.
 Edge = tuple[str, dict[stmt.Variable, Value]]
@@ -127,6 +127,20 @@ def _write_if(body: Body, branch: stmt.If) -> None:
     _join(body, done, edges)
 
 
+def _float_mode(body: Body, cell: Value, mode: Value | None = None) -> str:
+    """Read or write the floating-point control register, by way of a word in memory if need be."""
+    if not body.target.is_x86:
+        if mode is None:
+            return body.call("i64", "llvm.aarch64.get.fpcr")
+        return body.call("void", "llvm.aarch64.set.fpcr", mode)
+    pointer = f"ptr {body.pure(INDEX, f'inttoptr {cell} to ptr').name}"
+    if mode is None:
+        body.line(body.call("void", "llvm.x86.sse.stmxcsr", pointer))
+        return f"zext {body.effect(U32, f'load i32, {pointer}')} to i64"
+    body.line(f"store {mode}, {pointer}")
+    return body.call("void", "llvm.x86.sse.ldmxcsr", pointer)
+
+
 def _write_call(body: Body, call: stmt.Call) -> None:
     """Addresses travel as 64-bit integers, which every supported ABI passes as it does pointers."""
     args = [evaluate(body, arg) for arg in call.args]
@@ -141,6 +155,8 @@ def _write_call(body: Body, call: stmt.Call) -> None:
             text = f"extractvalue {{i64, i1}} {body.effect(INDEX, text).name}, 0"
     elif call.callee == "stack_words":
         text = f"ptrtoint ptr {body.effect(I8, f'alloca i64, {args[0]}').name} to i64"
+    elif call.callee in ("float_mode", "set_float_mode"):
+        text = _float_mode(body, *args)
     elif call.callee == "pause":
         hint = ("llvm.x86.sse2.pause",) if body.target.is_x86 else ("llvm.aarch64.hint", "i32 1")
         text = body.call("void", *hint)

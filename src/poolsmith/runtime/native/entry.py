@@ -8,7 +8,7 @@ from poolsmith.ir.expr import Expr, const, maximum, select
 from poolsmith.ir.stmt import Function
 from poolsmith.runtime.native import objects
 from poolsmith.runtime.native.words import WORD, Launch, Native, Python
-from poolsmith.target import CACHE_LINE
+from poolsmith.target import CACHE_LINE, Target
 
 #: A status that means a Python exception is set.
 _FAILED = -1
@@ -16,8 +16,8 @@ _FAILED = -1
 _CAREFUL_CALLS = 32
 
 
-def functions() -> list[Function]:
-    return [_new_result(), _run_kernel(), _execute(), _launch(), _recall()]
+def functions(target: Target) -> list[Function]:
+    return [_new_result(), _run_kernel(target), _execute(), _launch(), _recall()]
 
 
 def _aligned(address: Expr) -> Expr:
@@ -98,10 +98,19 @@ def _turn_careful(b: Native, python: Expr, record: Expr) -> Expr:
     return b.read(status)
 
 
-def _run_kernel() -> Function:
+def _run_kernel(target: Target) -> Function:
     """Provide scratch and let go of the GIL. The result is the kernel's status, or `_FAILED`."""
     b = Native("run_kernel", "python", "kernel", "launch", "buffers")
     python, kernel, launch, buffers = b.parameters
+    # Others may have set this thread to flush subnormals. Workers inherit the mode set here.
+    cell = b.call("stack_words", 1)
+    mode, (controls, usual) = (
+        b.call("float_mode", cell),
+        (0xFFC0, 0x1F80) if target.is_x86 else (-1, 0),
+    )
+    unusual = b.let((mode & controls).ne(usual))
+    with b.when(unusual):
+        b.do("set_float_mode", cell, usual)
     scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
     scratch, thread = b.variable("scratch", const(0)), b.variable("thread", const(0))
     status = b.variable("status", const(_FAILED))
@@ -118,6 +127,8 @@ def _run_kernel() -> Function:
             b.external("PyEval_RestoreThread", b.read(thread))
         with b.when(scratch_bytes.ne(0)):
             b.external("PyMem_RawFree", b.read(scratch))
+    with b.when(unusual):
+        b.do("set_float_mode", cell, mode)
     return b.returning(b.read(status))
 
 
