@@ -23,7 +23,7 @@ def main() -> None:
     if not cases:
         parser.error("no case matches")
 
-    warnings.filterwarnings("ignore", module="benchmarks.peers")
+    warnings.filterwarnings("ignore", module="benchmarks.runtimes")
     gc.freeze()  # A full collection of the peers' modules would be charged to whoever was running.
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["POOLSMITH_CACHE_DIR"] = empty_cache

@@ -12,6 +12,7 @@ import torch
 
 import poolsmith as ps
 
+_UNIT = ps.Quant(1.0, 0)
 WORKLOADS = Path(__file__).with_name("workloads.csv")
 
 
@@ -27,6 +28,9 @@ class Case:
     kernel: tuple[int, ...]
     stride: tuple[int, ...]
     padding: tuple[int, ...]
+    #: What 8-bit codes stand for, in the input and in the result.
+    quant: ps.Quant = _UNIT
+    out_quant: ps.Quant = _UNIT
 
     def __str__(self) -> str:
         return f"{self.name} {self.dtype} {self.layout}"

@@ -7,6 +7,8 @@ import textwrap
 import hypothesis
 import pytest
 
+from poolsmith.plan import pooling
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -49,3 +51,10 @@ def python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _own_kernels(request, monkeypatch):
+    """Tests try many shapes once each, and would otherwise meet little but the indirect kernel."""
+    if "indirect" not in request.keywords:
+        monkeypatch.setattr(pooling, "provisional", lambda *_: None)

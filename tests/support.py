@@ -12,6 +12,7 @@ from tests import oracle
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
+FILLS = ["constant", "edge", "reflect", "symmetric", "wrap"]
 POISON = 0xA5
 
 _mprotect = ctypes.CDLL(None).mprotect
@@ -103,3 +104,12 @@ def checker(x, op, *geometry, out_gaps=None, **options):
 
 def assert_pools_right(*arguments, **options):
     checker(*arguments, **options)()
+
+
+def assert_indices_right(x, op, *geometry, kind=True, **options):
+    expected = oracle.indices(x, op, *geometry, kind=kind, **options)
+    for _ in range(2):
+        values, indices = ps.pool(x, op, *geometry, return_indices=kind, **options)
+        assert_same(values, oracle.pool(x, op, *geometry, **options))
+        assert indices.dtype.kind == ("u" if kind == "window" else "i")
+        np.testing.assert_array_equal(indices, expected.astype(indices.dtype))

@@ -39,6 +39,13 @@ def numerics(draw, dtype):
         # Wide integers reach a float through two roundings, which the oracle does not model.
         wide = not oracle.is_float(dtype) and dtype.itemsize > 2
         options["dtype"] = draw(st.sampled_from(support.INTEGERS + support.FLOATS * (not wide)))
+    options["pad_mode"] = draw(st.sampled_from(["ignore"] * 5 + support.FILLS))
+    if options["pad_mode"] == "constant":
+        options["pad_value"] = draw(
+            st.sampled_from([0, 1, np.nan if oracle.is_float(dtype) else 1])
+        )
+    if oracle.is_float(dtype):
+        options["nan"] = draw(st.sampled_from(["propagate", "propagate", "skip"]))
     if dtype.kind != "b":
         options["clamp"] = draw(st.sampled_from([None] * 4 + [(3, None), (None, 9), (3, 20)]))
     return op, options
@@ -59,7 +66,7 @@ def inputs(draw, shape, dtype, strided):
     return x
 
 
-def check(data, shape, axes, dtypes, strided=False):
+def check(data, shape, axes, dtypes, strided=False, indexed=False):
     dtype = data.draw(st.sampled_from(dtypes), label="dtype")
     sizes = [shape[axis] for axis in axes]
     geometry, options = data.draw(geometries(sizes), label="geometry")
@@ -76,6 +83,13 @@ def check(data, shape, axes, dtypes, strided=False):
     assume(math.prod(counts) < 3000 and taps < 1e6)
     op, numbers = data.draw(numerics(dtype), label="numerics")
     x = data.draw(inputs(shape, dtype, strided), label="x")
+    if indexed:
+        shared = {k: v for k, v in numbers.items() if k in ("pad_mode", "pad_value", "nan")}
+        op, kind = data.draw(
+            st.tuples(st.sampled_from(["max", "min"]), st.sampled_from([True, "window"]))
+        )
+        support.assert_indices_right(x, op, *geometry, kind=kind, axes=axes, **options, **shared)
+        return
     gaps = [data.draw(st.sampled_from([0, 3])) for _ in shape] if strided else None
     support.assert_pools_right(x, op, *geometry, axes=axes, out_gaps=gaps, **options, **numbers)
 
@@ -106,3 +120,38 @@ def test_any_axes_dtype_and_strides(data, shape):
         st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True), label="axes"
     )
     check(data, tuple(shape), axes, support.DTYPES, strided=data.draw(st.booleans()))
+
+
+@settings(max_examples=200)
+@given(st.data(), st.lists(st.integers(1, 6) | st.integers(1, 40), min_size=1, max_size=4))
+def test_indices(data, shape):
+    assume(math.prod(shape) < 3000)
+    axes = data.draw(
+        st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True), label="axes"
+    )
+    check(
+        data,
+        tuple(shape),
+        axes,
+        support.DTYPES + COMMON * 4,
+        data.draw(st.booleans()),
+        indexed=True,
+    )
+
+
+@settings(max_examples=120)
+@given(st.data(), st.lists(st.integers(1, 20) | st.integers(1, 150), min_size=1, max_size=4))
+def test_adaptive(data, shape):
+    assume(math.prod(shape) < 20_000)
+    axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, max_size=3, unique=True))
+    counts = [data.draw(st.integers(1, 8) | st.integers(1, 2 * shape[axis])) for axis in axes]
+    assume(math.prod(counts) < 500)
+    op = data.draw(st.sampled_from(["max", "avg", "sum"]))
+    x = data.draw(inputs(shape, data.draw(st.sampled_from(COMMON)), data.draw(st.booleans())))
+    geometry = {"axes": axes, "output_size": counts}
+    support.assert_same(
+        ps.adaptive_pool(x, op, **geometry), oracle.pool(x, op, "adaptive", **geometry)
+    )
+    if op == "max":
+        _, indices = ps.adaptive_pool(x, op, **geometry, return_indices=True)
+        support.assert_same(indices, oracle.indices(x, op, "adaptive", **geometry))

@@ -34,6 +34,14 @@ def test_equals_torch(data, rank, op, channels_last):
         x, kernel, stride, padding, **options
     )
     ours = ps.pool(x, op, kernel, stride, padding, layout="NC" + "DHW"[-rank:], **options)
+    if op == "max":
+        function = getattr(torch.nn.functional, f"max_pool{rank}d_with_indices")
+        _, indices = ps.max_pool(
+            x, kernel, stride, padding, axes=range(2, x.ndim), return_indices=True, **options
+        )
+        np.testing.assert_array_equal(
+            indices, function(x.contiguous(), kernel, stride, padding, **options)[1]
+        )
     np.testing.assert_allclose(ours, theirs.numpy(), rtol=0, atol=1e-6 if op == "avg" else 0)
 
 

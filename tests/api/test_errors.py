@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import poolsmith as ps
-from poolsmith import plan
+from poolsmith.plan import layouts
 
 X = np.zeros((6, 6), np.uint8)
 READ_ONLY = np.broadcast_to(np.zeros((3, 3), np.uint8), (3, 3))
@@ -60,21 +60,46 @@ BAD = [
     ({"x": X.astype(bool), "op": "avg"}, TypeError, "no average"),
     ({"op": "avg", "divisor": 0}, ValueError, "divisor=0"),
     ({"op": "avg", "divisor": 1.5}, TypeError, "divisor=1.5"),
-    ({"divisor": 2}, ValueError, "applies to an average"),
-    ({"count_include_pad": True}, ValueError, "applies to an average"),
+    ({"divisor": 2}, ValueError, "applies to 'avg'"),
+    ({"count_include_pad": True}, ValueError, "applies to 'avg'"),
     ({"rounding": "up"}, ValueError, "'half_even'"),
     ({"clamp": 5}, TypeError, r"\(low, high\)"),
     ({"clamp": (5, 1)}, ValueError, "low must not exceed high"),
-    ({"clamp": (-1, 5)}, ValueError, "uint8, cannot hold it"),
+    ({"clamp": (-1, 5)}, ValueError, "uint8 cannot hold it"),
     ({"clamp": (0.5, 5)}, ValueError, "cannot hold it"),
     ({"clamp": (0, np.inf)}, ValueError, "cannot hold it"),
-    ({"clamp": (0, 1e6), "dtype": "float16"}, ValueError, "float16, cannot hold it"),
+    ({"clamp": (0, 1e6), "dtype": "float16"}, ValueError, "float16 cannot hold it"),
     ({"clamp": (0, 10**400), "dtype": "float64"}, ValueError, "cannot hold it"),
     ({"clamp": (np.nan, 5)}, ValueError, "NaN"),
     ({"clamp": ("0", 5)}, TypeError, "must be a number"),
     ({"dtype": "float7"}, TypeError, "not a NumPy dtype"),
     ({"dtype": complex}, TypeError, "must be one of"),
     ({"dtype": bool}, TypeError, "only a bool input"),
+    ({"pad_mode": "mirror"}, ValueError, "'symmetric'"),
+    ({"pad_mode": "constant", "pad_value": -1}, ValueError, "pad_value=-1: uint8 cannot hold it"),
+    ({"pad_mode": "constant", "pad_value": np.nan}, ValueError, "NaN"),
+    ({"pad_mode": "constant", "pad_value": None}, TypeError, "pad_value=None"),
+    ({"pad_value": 3}, ValueError, "only with pad_mode='constant'"),
+    ({"pad_mode": "edge", "padding": 2**21, "stride": 2**21}, ValueError, "a filled pad"),
+    ({"pad_mode": "edge", "padding": 1, "x": np.zeros(0)}, ValueError, "nothing to repeat"),
+    ({"op": "lp", "p": 0}, ValueError, "p=0"),
+    ({"op": "lp", "p": np.nan}, ValueError, "p=nan"),
+    ({"op": "lp", "p": "2"}, TypeError, "p='2'"),
+    ({"p": 3}, ValueError, "applies to 'lp'"),
+    ({"nan": "omit"}, ValueError, "'skip'"),
+    ({"return_indices": "flat"}, ValueError, "'window'"),
+    ({"return_indices": True, "op": "avg"}, ValueError, "applies to 'max' and 'min'"),
+    ({"quant": (0.5, 1)}, TypeError, "must be a Quant"),
+    ({"quant": ps.Quant(0.0, 1)}, ValueError, "quant.scale=0.0"),
+    ({"quant": ps.Quant(np.nan, 1)}, ValueError, "quant.scale=nan"),
+    ({"quant": ps.Quant(0.5, 256)}, ValueError, "uint8 cannot hold it"),
+    ({"quant": ps.Quant(0.5, 1.0)}, TypeError, "zero_point=1.0"),
+    ({"quant": ps.Quant(0.5, 1), "x": X.astype(float)}, TypeError, "int8, uint8, int16"),
+    ({"out_quant": ps.Quant(0.5, 1)}, ValueError, "needs quant"),
+    ({"kernel": ps.Quant(2, 2)}, TypeError, "kernel="),
+    ({"compat": "tflite"}, ValueError, "'litert'"),
+    ({"compat": "torch", "op": "sum"}, ValueError, "no quantized 'sum'"),
+    ({"compat": "acl", "rounding": "floor"}, ValueError, "decides the rounding"),
     ({"threads": 0}, ValueError, "threads=0"),
     ({"out": [[0] * 3] * 3}, TypeError, "must be a NumPy array"),
     ({"out": np.zeros((3, 4), np.uint8)}, ValueError, r"result's shape, \(3, 3\)"),
@@ -88,12 +113,22 @@ BAD = [
 def test_bad_argument(change, kind, message, monkeypatch):
     good = {"x": X, "op": "max", "kernel": 2}
     # A bad call must not pass for a good one that was remembered.
-    for remembered in ({}, {"kernel": 1}, {"kernel": (2, 2)}, {"out": READ_ONLY.copy()}):
+    for remembered in (
+        {},
+        {"kernel": 1},
+        {"kernel": (2, 2)},
+        {"quant": ps.Quant(0.5, 1)},
+        {"out": READ_ONLY.copy()},
+    ):
         ps.pool(**good | remembered)
-    monkeypatch.setattr(plan, "plan", lambda *_: pytest.fail("a kernel was planned"))
+    monkeypatch.setattr(layouts, "problem_of", lambda *_: pytest.fail("a kernel was planned"))
     with pytest.raises(kind, match=message) as caught:
         ps.pool(**good | change)
     assert isinstance(caught.value, ps.PoolError)
+    arguments = good | change
+    x, out = arguments.pop("x"), arguments.pop("out", None)
+    with pytest.raises(ps.PoolError):
+        ps.Pool(**arguments)(x, out)
 
 
 @pytest.mark.parametrize(

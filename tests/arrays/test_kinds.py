@@ -57,6 +57,31 @@ def test_kind(kind, op):
         support.assert_same(result, oracle.pool(X, op, *list(CALL.values())[:3], axes=(1, 2)))
 
 
+OPERATOR = ps.Pool("max", **CALL)
+FUNCTIONS = {
+    "adaptive": lambda x: ps.adaptive_pool(x, "avg", (3, 5), axes=(1, 2)),
+    "global": lambda x: ps.global_pool(x, "sum", axes=(1, 2)),
+    "lp": lambda x: ps.lp_pool(x, **CALL, p=1, pad_mode="reflect"),
+    "indices": lambda x: ps.min_pool(x, **CALL, return_indices=True)[1],
+    "operator": OPERATOR,
+    "gradient": lambda x: OPERATOR.grad(x, OPERATOR(X)),
+    "upstream": lambda x: ps.Pool("sum", 3, 1, 1, axes=(1, 2)).grad(X, x),
+    "unpool": lambda x: ps.max_unpool(x, (X * 4).astype(int) % 9, 3, axes=(1, 2)),
+}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_kind_in_every_function(kind, function):
+    support.assert_same(FUNCTIONS[function](KINDS[kind](X)), FUNCTIONS[function](X))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_masks_are_refused_by_every_function(function):
+    with pytest.raises(ps.PoolError, match="mask"):
+        FUNCTIONS[function](np.ma.masked_less(X, 0))
+
+
 def test_python_sequences():
     assert ps.max_pool([[1, 5], [7, 2]], (1, 2)).tolist() == [[5], [7]]
     assert ps.avg_pool(array.array("d", [1, 2, 3, 5]), 2).tolist() == [1.5, 4]
@@ -129,18 +154,28 @@ def test_result_follows_memory_order(order):
     assert result.flags.writeable
 
 
-@pytest.mark.parametrize("kind", ["fortran", "sliced channels", "reversed", "byte-swapped"])
-@pytest.mark.parametrize("axes", [(1, 2), (2, 3)])
-@pytest.mark.parametrize("kernel", [3, 15])
-def test_no_copy_is_made(kind, axes, kernel):
-    x = KINDS[kind](np.ones((3, 100, 120, 20), np.float32))
+def peak_beyond_out(x, kernel, axes):
     out = ps.avg_pool(x, kernel, 1, axes=axes, threads=1)
     ps.avg_pool(x, kernel, 1, axes=axes, threads=1, out=out)
     tracemalloc.start()
     ps.avg_pool(x, kernel, 1, axes=axes, threads=1, out=out)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < x.nbytes / 30
+    return peak
+
+
+@pytest.mark.parametrize("kind", ["fortran", "sliced channels", "reversed", "byte-swapped"])
+@pytest.mark.parametrize("axes", [(1, 2), (2, 3)])
+@pytest.mark.parametrize("kernel", [3, 15])
+def test_no_copy_is_made(kind, axes, kernel):
+    x = KINDS[kind](np.ones((3, 100, 120, 20), np.float32))
+    assert peak_beyond_out(x, kernel, axes) < x.nbytes / 8
+
+
+@pytest.mark.parametrize("kernel", [3, 9, 31, 201])
+def test_scratch_is_about_a_window_of_rows(kernel):
+    x = np.ones((700, 1500), np.float32)
+    assert peak_beyond_out(x, kernel, (0, 1)) < (kernel + 16) * x[0].nbytes * 1.1
 
 
 @pytest.mark.parametrize(
@@ -176,6 +211,7 @@ def test_out_may_overlap_x(shift):
     support.assert_same(ps.avg_pool(x, 9, 1, 4, out=out), expected)
 
 
+@pytest.mark.slow
 def test_more_than_two_to_the_31_elements():
     # Untouched zero pages take no memory.
     x = np.zeros((2**15 + 8, 2**16), np.uint8)

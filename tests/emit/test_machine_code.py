@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from poolsmith import plan, target
+from poolsmith import target
 from poolsmith.api.dense import layout_of
 from poolsmith.emit.llvm import print_functions, print_kernel
+from poolsmith.plan import layouts
 from poolsmith.problem.options import Options
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.compiler import compile_assembly, compile_object
@@ -22,7 +23,7 @@ def kernel_text(machine, shape, dtype, op, kernel, stride=1, padding=0, result=N
     x = layout_of(np.empty(shape, dtype))
     options = Options(op, kernel, stride, padding, axes=(1, 2), dtype=result)
     spec = Spec.of(options, x.shape, x.dtype)
-    schedule, _ = choose(plan.problem_of(spec, x, plan.result_layout(spec, x)), machine)
+    schedule, _ = choose(layouts.problem_of(spec, x, layouts.result_layout(spec, x)), machine)
     return print_kernel(schedule.kernel(), machine)
 
 

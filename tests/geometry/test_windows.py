@@ -1,6 +1,9 @@
 import itertools
+from dataclasses import replace
 
+from poolsmith.geometry.bins import adaptive
 from poolsmith.geometry.blocks import count_runs, runs
+from poolsmith.geometry.phases import transposed
 from poolsmith.geometry.sizes import place_windows
 from tests import oracle
 
@@ -20,7 +23,7 @@ def test_taps_divisors_and_interior_match_the_definition():
     for placed, expected in small_windows():
         for window in (placed, placed.normalised()):
             assert window.count == len(expected)
-            for j, (cells, padded) in enumerate(expected):
+            for j, (cells, padded, _) in enumerate(expected):
                 assert window.cells(j, 1) == cells
                 assert (window.divisor(j, False), window.divisor(j, True)) == (len(cells), padded)
                 assert (j in window.interior) == (len(cells) == window.kernel)
@@ -38,3 +41,37 @@ def test_runs_cover_the_outputs_with_blocks_that_are_clipped_alike():
                 covered += itertools.chain(*blocks)
             assert covered == list(outputs)
             assert count_runs(window, outputs, side) == len(found)
+
+
+def test_filled_pads_repeat_what_numpy_pad_does():
+    for mode, n, a, b in itertools.product(
+        ("edge", "reflect", "symmetric", "wrap"), range(1, 6), range(12), (0, 11)
+    ):
+        window = replace(place_windows(n, 1, 1, 1, (a, b), False), fill=mode)
+        expected = oracle.axis_windows(n, 1, 1, (a, b), 1, False, None, pad_mode=mode)
+        assert [[window.source(cell)] for cell in window.data] == [cells for cells, *_ in expected]
+
+
+def all_bins():
+    for n, m in itertools.product(range(1, 30), repeat=2):
+        yield adaptive(n, m), oracle.axis_windows(n, "adaptive", 0, 0, 0, False, m)
+
+
+def test_adaptive_bins():
+    for window, expected in all_bins():
+        assert [window.cells(j, 1) for j in range(window.count)] == [c for c, *_ in expected]
+        assert window.kernel == max(len(cells) for cells, *_ in expected)
+
+
+def test_the_transpose_links_each_cell_to_the_windows_that_hold_it():
+    for window, expected in itertools.chain(
+        itertools.islice(small_windows(), 0, None, 3), all_bins()
+    ):
+        links = [
+            (q * phase.period + offset, phase.first_output + j)
+            for phase in transposed(window)
+            for offset, q in itertools.product(phase.offsets, range(phase.window.count))
+            for j in phase.window.cells(q, 1)
+        ]
+        real = sorted(link for link in links if 0 <= link[1] < window.count)
+        assert real == sorted((cell, j) for j, (cells, *_) in enumerate(expected) for cell in cells)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import poolsmith as ps
-from poolsmith import plan
 from poolsmith.api.dense import dispatcher
+from poolsmith.plan import kernels
 from poolsmith.runtime import compiler
 from poolsmith.runtime.disk_cache import DiskCache
 from poolsmith.runtime.dispatcher import MOST_LAUNCHES
@@ -83,7 +83,7 @@ def test_kernels_are_freed_once_they_leave_the_caches():
     (record,) = dispatcher().launches.values()
     library = weakref.ref(next(k for k in record.keeps if isinstance(k, compiler.Library)))
     del record
-    for bound in range(plan.MOST_KERNELS):
+    for bound in range(kernels.MOST_KERNELS):
         assert ps.max_pool(np.zeros(1), 1, clamp=(bound, None)) == bound
     assert library() is not None, "a remembered launch must keep its kernel"
     dispatcher().launches.clear()

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import poolsmith as ps
-from poolsmith import plan
+from poolsmith.plan import layouts
 from tests import support
 
 X = support.sample((8, 200, 200), np.float32)
@@ -133,12 +133,12 @@ def test_another_library_flushing_subnormals_changes_nothing():
 
 
 def test_a_list_changed_while_its_call_compiles_does_not_mislead_later_calls(monkeypatch):
-    x, kernel, original = np.zeros((12, 18), np.int8), [2, 2], plan.plan
+    x, kernel, original = np.zeros((12, 18), np.int8), [2, 2], layouts.problem_of
 
     def meddling(*arguments):
         kernel[:] = 3, 3
         return original(*arguments)
 
-    monkeypatch.setattr(plan, "plan", meddling)
+    monkeypatch.setattr(layouts, "problem_of", meddling)
     assert ps.min_pool(x, kernel).shape == (6, 9)
     assert ps.min_pool(x, (3, 3)).shape == (4, 6)

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import poolsmith as ps
-from poolsmith import plan, target
+from poolsmith import target
 from poolsmith.api.dense import dispatcher
+from poolsmith.plan import pooling
 from poolsmith.runtime.host import host_target
 from poolsmith.schedule.choose import candidates, choose, task_of
-from tests import support
+from tests import oracle, support
 
 pytestmark = pytest.mark.kernels
 
@@ -46,7 +47,7 @@ def each_strategy(monkeypatch):
     def run(check):
         pending, started = [], False
 
-        def forced(problem, machine):
+        def forced(problem, machine, least_batch):
             nonlocal started
             if not started:
                 pending.extend(strategies(problem, machine))
@@ -56,7 +57,7 @@ def each_strategy(monkeypatch):
             deepest = replace(schedule, problem=least, strategy=strategy, depth=len(least.axes))
             return deepest, 1e9  # Dear enough to be shared among threads.
 
-        monkeypatch.setattr(plan, "choose", forced)
+        monkeypatch.setattr(pooling, "choose", forced)
         while pending or not started:
             dispatcher().launches.clear()
             yield check(), pending.pop()
@@ -72,6 +73,26 @@ def test_every_strategy_is_right(each_strategy, name, op, dtype):
     x = support.sample(shape, dtype, special=0.001)
     check = support.checker(x, op, *geometry, axes=(1, 2))
     assert len(list(each_strategy(lambda: check(threads=3)))) > 1
+
+
+@pytest.mark.parametrize("pad_mode", ["constant", "wrap"])
+@pytest.mark.parametrize("name", ["planes", "channels", "doubled", "scanned", "rgb blocks"])
+def test_every_strategy_fills_pads(each_strategy, name, pad_mode):
+    shape, *geometry = PROBLEMS[name]
+    pad = {"pad_mode": pad_mode, "pad_value": 7 * (pad_mode == "constant")}
+    check = support.checker(support.sample(shape, np.int16), "avg", *geometry, axes=(1, 2), **pad)
+    assert len(list(each_strategy(check))) > 1
+
+
+@pytest.mark.parametrize("name", ["planes", "rgb", "doubled", "scanned"])
+def test_every_strategy_finds_indices(each_strategy, name):
+    shape, *geometry = PROBLEMS[name]
+    x = support.sample(shape, np.float32, special=0.001).clip(None, 40)
+    expected = oracle.indices(x, "max", *geometry, axes=(1, 2))
+    for (_, indices), _ in each_strategy(
+        lambda: ps.max_pool(x, *geometry, axes=(1, 2), return_indices=True)
+    ):
+        support.assert_same(indices, expected)
 
 
 @pytest.mark.parametrize("name", ["rows", "channels", "long row", "global channels"])
@@ -97,7 +118,7 @@ def test_an_image_pools_to_the_same_bits_in_any_batch_on_any_threads(name):
 def test_schedules_for_neon_are_right_on_this_machine(monkeypatch, name):
     host = host_target()
     like_neon = replace(target.NEON, triple=host.triple, cpu=host.cpu, features=host.features)
-    monkeypatch.setattr(plan, "host_target", lambda: replace(like_neon, converts_half=False))
+    monkeypatch.setattr(pooling, "host_target", lambda: replace(like_neon, converts_half=False))
     shape, *geometry = PROBLEMS[name]
     for op, dtype in (("min", np.float32), ("avg", np.int8)):
         x = support.sample(shape, dtype, special=0.001)

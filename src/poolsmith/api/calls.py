@@ -3,18 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from poolsmith.arrays.host import Array
-from poolsmith.runtime.lock import ENGINE_LOCK
+from poolsmith.runtime.lock import engine
 
 
-def _first_call(*arguments: Any) -> Array:
+def _first_call(*arguments: Any) -> Any:
     global call
-    with ENGINE_LOCK:
-        from poolsmith.api.dense import dispatcher
-
-    call = dispatcher().recall
+    call = engine("api.dense").dispatcher().recall
     return call(*arguments)
 
 
 #: `call(x, out, *options)`, with the options in the order of `Options`.
-call: Callable[..., Array] = _first_call
+call: Callable[..., Any] = _first_call

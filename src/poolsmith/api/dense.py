@@ -1,18 +1,21 @@
 """A call that is new to the dispatcher: check it, plan it, run it, and have it remembered."""
 
-from functools import cache
+import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from poolsmith import plan
 from poolsmith.arrays.host import Array, input_array, output_array
+from poolsmith.plan import layouts, pooling
 from poolsmith.problem import arguments
 from poolsmith.problem.options import Options, plain
+from poolsmith.problem.problem import Problem
 from poolsmith.problem.spec import Spec
+from poolsmith.quant import Quant
 from poolsmith.runtime.dispatcher import Dispatcher
 from poolsmith.runtime.host import default_threads
-from poolsmith.runtime.launch import Layout
+from poolsmith.runtime.launch import Layout, Record, Work, make_record
 from poolsmith.runtime.lock import ENGINE_LOCK
 
 
@@ -23,11 +26,23 @@ def dispatcher() -> Dispatcher:
 
 @cache
 def _only_dispatcher() -> Dispatcher:
-    return Dispatcher(_pool)
+    return Dispatcher(_pool, Quant)
 
 
 def layout_of(array: Array) -> Layout:
     return Layout(array.dtype, array.shape, array.strides)
+
+
+def thread_count(chosen: object) -> int:
+    return default_threads() if chosen is None else arguments.positive("threads", chosen)
+
+
+def least_batch(options: Options, spec: Spec, problem: Problem, x: Layout) -> int | None:
+    """For a reusable operator, the kernel's batch when the array's first axis has one entry."""
+    if not options.any_batch or 0 in spec.pooled_axes:
+        return None
+    is_outermost = abs(x.strides[0]) >= max(map(abs, x.strides))
+    return max(1, problem.batch // x.shape[0]) if is_outermost else None
 
 
 def _pool(x: Any, out: Any, *given: Any) -> Any:
@@ -37,26 +52,53 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
         return native.recall(array, out, *simplified)
     x = x[...]  # A view of our own, which no other thread can reshape while this one compiles.
     options, source = Options(*given), layout_of(x)
-    spec = Spec.of(options, x.shape, x.dtype)
-    chosen = options.threads
-    threads = default_threads() if chosen is None else arguments.positive("threads", chosen)
+    spec, threads = Spec.of(options, x.shape, x.dtype), thread_count(options.threads)
+    indexed = bool(spec.method.indices)
 
     if out is None:
         if not spec.out_dtype.isnative:
-            native_order = options._replace(dtype=spec.out_dtype.newbyteorder("="))
-            return native.recall(x, None, *native_order).astype(spec.out_dtype)
-        view, result = None, plan.result_layout(spec, source)
+            out = np.empty(spec.out_shape, spec.out_dtype)
+            return _through_temporary(x, out, options._replace(dtype=spec.out_dtype.type), indexed)
+        view, result = None, layouts.result_layout(spec, source)
     else:
-        view = output_array(out, spec.out_shape, spec.out_dtype)
-        if view is not out:
+        view = output_array(out, spec.out_shape, spec.out_dtype)[...]
+        result = layout_of(view)
+        if (
+            indexed
+            or np.may_share_memory(x, view)
+            or not layouts.writes_directly(spec, source, result)
+        ):
+            return _through_temporary(x, out, options._replace(dtype=spec.out_dtype.type), indexed)
+        if type(out) is not np.ndarray:
             native.recall(x, view, *given)
             return out
-        view = view[...]
-        result = layout_of(view)
-        if np.may_share_memory(x, out) or not plan.writes_directly(spec, source, result):
-            np.copyto(out, native.recall(x, None, *given))
-            return out
-    record = plan.plan(spec, source, result, threads)
+
+    problem = layouts.problem_of(spec, source, result)
+    if not math.prod(result.shape):
+        record = make_record(Work(), source, result, threads)
+    elif passing := pooling.provisional(problem, source, result, threads):
+        pooled = native.launch(passing[0], x, view, *passing[1])
+        return pooled if out is None else out
+    else:
+        batch = least_batch(options, spec, problem, source)
+        record = pooling.specialised(problem, source, result, threads, batch)
+    if indexed:
+        indices = make_record(Work(), source, layouts.index_layout(problem, result), 1)
+        run = partial(_with_indices, record, indices)
+        native.remember(run, x, None, given)
+        return run(x, None)
     native.remember(record, x, view, given)
     pooled = native.launch(record, x, view)
     return pooled if out is None else out
+
+
+def _with_indices(record: Record, allocator: Record, x: Array, _: None) -> tuple[Array, Array]:
+    launch = _only_dispatcher().launch
+    indices = launch(allocator, x, None)
+    return launch(record, x, None, indices), indices
+
+
+def _through_temporary(x: Array, out: Array, options: Options, indexed: bool) -> Any:
+    pooled = _only_dispatcher().recall(x, None, *options)
+    np.copyto(out, pooled[0] if indexed else pooled)
+    return (out, pooled[1]) if indexed else out

@@ -39,6 +39,10 @@ class Integer:
         limbs = (self.limbs[0] + amount, *self.limbs[1:])
         return replace(self, limbs=limbs, high=self.high + most).carried()
 
+    def shifted(self, amount: int) -> Integer:
+        limbs = (self.limbs[0] + amount, *self.limbs[1:])
+        return Integer(limbs, self.low + amount, self.high + amount, self.width).carried()
+
     def floor_divide(self, divisor: Expr) -> Integer:
         """Long division of a carried number by a positive divisor of the limbs' type."""
         *lower, top = self.limbs
@@ -96,10 +100,14 @@ class Accumulator:
     width: int = 64
 
     @staticmethod
-    def sized_for(bounds: tuple[int, int], terms: int, divisor: int) -> Accumulator:
+    def sized_for(bounds: tuple[int, int], terms: int, divisor: int, shift: int = 0) -> Accumulator:
+        """There is also room to add `shift` at the end."""
         low, high = bounds[0] * terms, bounds[1] * terms
-        for type in (I16, I32, I64) if low < 0 else (U16, U32, U64):
-            if type.lowest <= low and high + divisor <= type.highest:
+        for type in (I16, I32, I64) if min(low, shift) < 0 else (U16, U32, U64):
+            if (
+                type.lowest <= low + min(shift, 0)
+                and high + divisor + max(shift, 0) <= type.highest
+            ):
                 return Accumulator(low, high, type)
         width = min(32, 62 - max(terms, divisor).bit_length())
         bits = (bounds[1] - bounds[0]).bit_length()

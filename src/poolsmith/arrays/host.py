@@ -12,16 +12,16 @@ from poolsmith.errors import PoolError, PoolTypeError, PoolValueError, bad_type,
 Array: TypeAlias = NDArray[Any]
 
 
-def input_array(x: Any) -> Array:
+def input_array(x: Any, name: str = "x") -> Array:
     if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
-        raise PoolTypeError("x is a lazy Dask collection; pass x.compute() if it fits in memory")
+        raise PoolTypeError(f"{name} is a lazy Dask collection; compute() it if it fits in memory")
     try:
         converted = _as_numpy(x)
-        _refuse_masks("x", [x, converted])
+        _refuse_masks(name, [x, converted])
     except PoolError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
-        raise bad_type("x", type(x), f"cannot be read as an array: {error}") from error
+        raise bad_type(name, type(x), f"cannot be read as an array: {error}") from error
     array = np.asarray(converted)
     if array.itemsize and any(stride % array.itemsize for stride in array.strides):
         # Such as a field of packed records. Kernels step in whole elements.

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from poolsmith.ir.expr import Number, maximum, minimum
 
 
@@ -20,6 +23,8 @@ class Window:
     dilation: int = 1
     before: int = 0
     after: int = 0
+    #: What the pads hold: nothing, or data as the mode of `numpy.pad` with this name makes it.
+    fill: str = "ignore"
 
     @staticmethod
     def unpooled(size: int) -> "Window":
@@ -28,6 +33,46 @@ class Window:
     @property
     def pools(self) -> bool:
         return self != Window.unpooled(self.size)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether windows start `stride` apart."""
+        return True
+
+    @property
+    def filled(self) -> bool:
+        return self.fill != "ignore"
+
+    @property
+    def data(self) -> range:
+        """The cells that hold data: those of the input, and of pads that are filled."""
+        return range(-self.before, self.size + self.after) if self.filled else range(self.size)
+
+    @property
+    def greatest_number(self) -> int:
+        """A bound on every number in the formulas here."""
+        return self.reach(self.count) + 4 * self.size + 2 * self.before + self.after + self.dilation
+
+    def source(self, cell: Number) -> Number:
+        """The input cell that a cell of `data` repeats. For a constant pad, it is the nearest."""
+        if not self.filled:
+            return cell
+        if self.fill in ("edge", "constant") or self.size == 1:
+            return maximum(minimum(cell, self.size - 1), 0)
+        period = {"wrap": self.size, "symmetric": 2 * self.size}.get(self.fill, 2 * self.size - 2)
+        ahead = cell + ceil_div(self.before, period) * period
+        turn = ahead - ahead // period * period
+        return (
+            turn
+            if self.fill == "wrap"
+            else minimum(turn, period - (self.fill == "symmetric") - turn)
+        )
+
+    def cellwise(self) -> "Window":
+        """A window of one tap on each cell of `data`."""
+        if not self.filled:
+            return Window.unpooled(self.size)
+        return Window(self.size, len(self.data), 1, 1, 1, self.before, self.after, self.fill)
 
     @property
     def extent(self) -> int:
@@ -46,7 +91,7 @@ class Window:
 
     def taps(self, output: Number) -> tuple[Number, Number]:
         """The first tap that holds data, and the one after the last."""
-        return self._taps_before(output, 0), self._taps_before(output, self.size)
+        return self._taps_before(output, self.data.start), self._taps_before(output, self.data.stop)
 
     def divisor(self, output: Number, include_pad: bool) -> Number:
         """This axis's factor in the divisor of an average."""
@@ -56,12 +101,12 @@ class Window:
         return stop - first
 
     def inside(self, first: int, count: int) -> range:
-        """The input cells between the first tap and the last of neighbouring windows."""
+        """The cells of `data` between the first tap and the last of neighbouring windows."""
         start = self.position(first)
-        return range(max(start, 0), max(min(start + self.reach(count), self.size), 0))
+        return range(max(start, self.data.start), min(start + self.reach(count), self.data.stop))
 
     def cells(self, first: int, count: int) -> list[int]:
-        """The input cells that neighbouring windows read, in order."""
+        """The cells of `data` that neighbouring windows read, in order."""
         outputs = range(first, first + count)
         return sorted({self.position(j, u) for j in outputs for u in range(*self.taps(j))})
 
@@ -71,6 +116,9 @@ class Window:
         start = min(ceil_div(self.before, self.stride), self.count)
         stop = (self.size + self.before - self.extent) // self.stride + 1
         return range(start, max(start, min(stop, self.count)))
+
+    def divisors(self, include_pad: bool) -> NDArray[np.int64]:
+        return self.divisor(np.arange(self.count), include_pad)
 
     @property
     def clipped(self) -> bool:
@@ -83,7 +131,7 @@ class Window:
     @property
     def most_taps(self) -> int:
         """A bound on the taps of one window that hold data."""
-        return min(self.kernel, ceil_div(self.size, self.dilation))
+        return min(self.kernel, ceil_div(len(self.data), self.dilation))
 
     @property
     def is_global(self) -> bool:
@@ -97,6 +145,7 @@ class Window:
             stride=self.stride if self.count > 1 else self.extent,
             dilation=self.dilation if self.kernel > 1 else 1,
             after=min(self.after, overhang),
+            fill=self.fill if self.clipped else "ignore",
         )
 
     def absorbing(self, inner: int) -> "Window":

@@ -11,7 +11,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from poolsmith.ir.types import BOOL, INDEX, Type
 
@@ -162,17 +165,24 @@ def binary(op: str, left: Operand, right: Operand) -> Expr:
     return Expr(op, type, (a, b))
 
 
-Number = TypeVar("Number", int, Expr)
+#: Formulas that are written once serve compile time, tables and run time.
+Number = TypeVar("Number", int, NDArray[np.int64], Expr)
 
 
 def minimum(a: Number, b: Number | float) -> Number:
-    """The lesser, or a NaN operand. Python integers give a Python integer."""
-    return min(a, b) if isinstance(a, int) else binary("min", a, b)  # type: ignore[return-value]
+    """The lesser, or a NaN operand."""
+    return cast(Number, _extreme("min", a, b))
 
 
 def maximum(a: Number, b: Number | float) -> Number:
-    """The greater, or a NaN operand. Python integers give a Python integer."""
-    return max(a, b) if isinstance(a, int) else binary("max", a, b)  # type: ignore[return-value]
+    """The greater, or a NaN operand."""
+    return cast(Number, _extreme("max", a, b))
+
+
+def _extreme(op: str, a: Any, b: Any) -> Any:
+    if isinstance(a, Expr):
+        return binary(op, a, b)
+    return _FOLDS[op](a, b) if isinstance(a, int) else getattr(np, f"{op}imum")(a, b)
 
 
 def select(test: Expr, then: Operand, otherwise: Operand) -> Expr:
@@ -185,6 +195,10 @@ def select(test: Expr, then: Operand, otherwise: Operand) -> Expr:
 def ordered(a: Expr, b: Expr) -> Expr:
     """Whether neither is NaN."""
     return Expr("ordered", BOOL.times(a.type.lanes), (a, b))
+
+
+def square_root(value: Expr) -> Expr:
+    return Expr("sqrt", value.type, (value,))
 
 
 def all_lanes(test: Expr) -> Expr:

@@ -17,7 +17,7 @@ LIMIT = 1 << 48
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, tuple | list)
+    return type(value) in (tuple, list)
 
 
 def integer(name: str, value: Any, least: int) -> int:

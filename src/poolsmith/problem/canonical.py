@@ -38,7 +38,7 @@ def canonical_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
             merged.insert(0, axis)
     if not merged:
         return (Axis(Window.unpooled(1), 1, 1),)
-    if merged[0].window.pools:
+    if merged[0].window.pools or merged[0].weight:
         # These strides are those of a dense batch, so that batches of one share its kernel.
         window, first = merged[0].window, merged[0]
         strides = window.size * abs(first.in_stride), window.count * first.out_stride
@@ -48,6 +48,8 @@ def canonical_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 def _simplified(axis: Axis) -> Axis:
     window = axis.window.normalised()
+    if axis.weight:
+        return replace(axis, window=window)
     if window.kernel == 1 and not window.clipped:
         # Windows of one cell only step through the input.
         return Axis(Window.unpooled(window.count), axis.in_stride * window.stride, axis.out_stride)
@@ -59,13 +61,17 @@ def _simplified(axis: Axis) -> Axis:
     return replace(axis, window=window)
 
 
+def _can_absorb(window: Window) -> bool:
+    return window.is_regular and window.dilation == 1 and not window.filled
+
+
 def _merged(outer: Axis, inner: Axis) -> Axis | None:
     size = inner.window.size
-    if outer.in_stride != inner.in_stride * size:
+    if outer.in_stride != inner.in_stride * size or outer.weight or inner.weight:
         return None
     if not outer.window.pools and not inner.window.pools:
         if outer.out_stride == inner.out_stride * size:
             return replace(inner, window=Window.unpooled(outer.window.size * size))
-    elif inner.window.is_global and outer.window.pools and outer.window.dilation == 1:
+    elif inner.window.is_global and outer.window.pools and _can_absorb(outer.window):
         return Axis(outer.window.absorbing(size), inner.in_stride, outer.out_stride)
     return None

@@ -8,38 +8,25 @@ import numpy as np
 
 from poolsmith.arithmetic.convert import Encoding
 from poolsmith.arithmetic.formats import FORMATS
-from poolsmith.arithmetic.reducers import REDUCERS
 from poolsmith.arithmetic.rounding import ROUNDINGS
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.problem import arguments
 from poolsmith.problem.options import Options
 
 
-def resolve_op(options: Options) -> str:
-    op = arguments.choice("op", options.op, (*REDUCERS, "mean"))
-    return "avg" if op == "mean" else op
-
-
-def resolve_divisor(options: Options, op: str) -> tuple[bool, int | None]:
-    include_pad = arguments.flag("count_include_pad", options.count_include_pad)
-    divisor = None if options.divisor is None else arguments.positive("divisor", options.divisor)
-    if op != "avg" and (include_pad or divisor):
-        name = "divisor" if divisor else "count_include_pad"
-        raise bad_value(name, getattr(options, name), f"applies to an average, not to {op!r}")
-    return include_pad, divisor
-
-
 def result_dtype(options: Options, op: str, source: np.dtype[Any]) -> np.dtype[Any]:
-    arguments.dtype("x.dtype", source)
-    if op == "avg" and source.kind == "b":
-        rule = "has max, min and sum but no average; pool x.view(numpy.uint8) for that"
+    if op in ("avg", "lp") and source.kind == "b":
+        rule = "has max, min and sum but no average or norm; pool x.view(numpy.uint8) for that"
         raise bad_type("x.dtype", source, rule)
     if options.dtype is not None:
         chosen = arguments.dtype("dtype", options.dtype)
         if chosen.kind == "b" and source.kind != "b":
             raise bad_type("dtype", options.dtype, "only a bool input gives a bool result")
         return chosen
-    if op == "sum" and source.kind in "biu":
+    plain_integers = source.kind in "biu" and options.quant is None
+    if op == "lp" and plain_integers:
+        return np.dtype(np.float64)
+    if op == "sum" and plain_integers and options.compat is None:
         return np.dtype(np.uint64 if source.kind == "u" else np.int64)
     return np.dtype(source.type)
 
@@ -57,16 +44,30 @@ def resolve_encoding(options: Options, result: np.dtype[Any]) -> Encoding:
     return Encoding(FORMATS[result.name], rounding, (low, high))
 
 
+def pad_bits(options: Options, source: np.dtype[Any]) -> int:
+    value = options.pad_value
+    if value is None:
+        raise bad_type("pad_value", value, "must be a number")
+    held = (
+        value
+        if isinstance(value, float) and math.isnan(value) and "float" in source.name
+        else _bound("pad_value", value, source)
+    )
+    if value != 0 and options.pad_mode != "constant":
+        raise bad_value("pad_value", value, "applies only with pad_mode='constant'")
+    return int(np.array([held], source).view(f"u{source.itemsize}")[0])
+
+
 def _bound(name: str, number: Any, dtype: np.dtype[Any]) -> float | None:
-    """A bound as the result's dtype holds it."""
+    """A number as a dtype holds it."""
     if number is None:
         return None
     if not issubclass(type(number), numbers.Real):
-        raise bad_type(name, number, "must be a number or None")
+        raise bad_type(name, number, "must be a number")
     if number != number:
         raise bad_value(name, number, "must not be NaN")
     format = FORMATS[dtype.name]
-    unheld = bad_value(name, number, f"the result's dtype, {dtype.name}, cannot hold it")
+    unheld = bad_value(name, number, f"{dtype.name} cannot hold it")
     if not format.is_float:
         low, high = format.bounds
         if number < low or high < number or number != math.floor(number):

@@ -5,12 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolsmith.quant import Quant
+
 #: No array has more axes.
 MOST_AXES = 64
 
 
 class Global:
     """As `kernel`, this class stands for one window over the whole of each pooled axis."""
+
+
+class Adaptive:
+    """As `kernel`, this class stands for `output_size` adaptive bins."""
+
+
+class Narrow:
+    """As `return_indices`, this class asks for flat indices in the type that a kernel tracks."""
 
 
 class Options(NamedTuple):
@@ -30,9 +40,19 @@ class Options(NamedTuple):
     clamp: Any = None
     dtype: Any = None
     threads: Any = None
+    pad_mode: Any = "ignore"
+    pad_value: Any = 0
+    nan: Any = "propagate"
+    quant: Any = None
+    out_quant: Any = None
+    compat: Any = None
+    return_indices: Any = False
     count_include_pad: Any = False
     divisor: Any = None
+    p: Any = 2
     keepdims: Any = True
+    #: Choose one kernel for every length of the first axis.
+    any_batch: bool = False
 
 
 def plain(value: Any, depth: int = 3) -> Any:
@@ -48,6 +68,11 @@ def plain(value: Any, depth: int = 3) -> Any:
     if depth and isinstance(value, tuple | list | range):
         # One entry too many is as good as any number, and far quicker to refuse.
         items = tuple(plain(item, depth - 1) for item in value[: MOST_AXES + 1])
-        unchanged = type(value) is tuple and len(value) == len(items)
-        return value if unchanged and all(map(operator.is_, value, items)) else items
+        if (
+            type(value) in (tuple, Quant)
+            and len(value) == len(items)
+            and all(map(operator.is_, value, items))
+        ):
+            return value
+        return Quant(*items) if isinstance(value, Quant) else items
     return value

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from poolsmith.arithmetic.convert import Encoding
 from poolsmith.arithmetic.formats import Format
-from poolsmith.arithmetic.reducers import Numerics
+from poolsmith.arithmetic.reducer import Method, Numerics
 from poolsmith.geometry.window import Window
+from poolsmith.ir.types import I32, I64, U8, U16, U32, U64, Type
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,9 @@ class Axis:
     window: Window
     in_stride: int
     out_stride: int
+    #: If positions are tracked, what a step along this axis adds to one. Weights fall in the order
+    #: of the array's own axes, and an axis that has one is never merged away.
+    weight: int = 0
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,18 @@ class Problem:
     """Axes run from the outermost in memory. The first is the batch: it is never pooled, and a
     kernel learns its length at run time."""
 
-    op: str
+    method: Method
     source: Format
     byte_swapped: bool
     result: Encoding
     axes: tuple[Axis, ...]
     include_pad: bool = False
     divisor: int | None = None
+    #: The stored bits of a constant pad.
+    pad_bits: int = 0
+    position: Type = I32
+    #: For routing, the position of the first output.
+    origin: int = 0
 
     @property
     def batch(self) -> int:
@@ -40,9 +49,30 @@ class Problem:
         return replace(self, axes=(first, *self.axes[1:]))
 
     @property
+    def index_type(self) -> Type:
+        taps = math.prod(axis.window.kernel for axis in self.axes)
+        if self.method.indices == "window":
+            return tap_number_type(taps)
+        return self.position if self.method.indices == "narrow" else I64
+
+    @property
     def numerics(self) -> Numerics:
         windows = [axis.window for axis in self.axes]
         taps = max(1, math.prod(window.most_taps for window in windows))
         counted = math.prod(window.kernel for window in windows) if self.include_pad else taps
-        true_mean = self.divisor is None or self.divisor >= taps
-        return Numerics(self.source, self.result, taps, self.divisor or counted, true_mean)
+        return Numerics(
+            self.method,
+            self.source,
+            self.result,
+            most_taps=taps,
+            most_divisor=self.divisor or counted,
+            fixed_divisor=self.divisor is not None,
+            plain_divisor=self.divisor is None and not self.include_pad,
+            is_global=all(a.window.is_global for a in self.axes if a.window.pools or a.weight),
+            position=self.position,
+        )
+
+
+def tap_number_type(taps: int) -> Type:
+    """The narrowest that holds every tap's number, and its own maximum as a sentinel."""
+    return next(type for type in (U8, U16, U32, U64) if taps <= type.highest)

@@ -6,21 +6,26 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from poolsmith.errors import PoolValueError, bad_value
+from poolsmith.geometry.bins import adaptive
 from poolsmith.geometry.sizes import Padding, place_windows
 from poolsmith.geometry.window import Window
 from poolsmith.problem import arguments
 from poolsmith.problem.axes import pooled_axes
-from poolsmith.problem.options import Global, Options
+from poolsmith.problem.options import Adaptive, Global, Options
 
 T = TypeVar("T")
 
 _NAMED_PADDINGS: dict[str, Padding] = {"valid": (0, 0), "same": "same", "same_lower": "same_lower"}
 #: Bounds the distance from a first tap to a last, so that no position overflows.
 _MOST_REACH = 1 << 56
+#: Filled pads are read cell by cell, so unlike ignored ones they take time.
+_MOST_FILLED = 1 << 20
+_FILLS = ("ignore", "constant", "edge", "reflect", "symmetric", "wrap")
 
 
 def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Window]:
-    entries = len(options.kernel) if arguments.is_sequence(options.kernel) else None
+    sizes = options.output_size if options.kernel is Adaptive else options.kernel
+    entries = len(sizes) if arguments.is_sequence(sizes) else None
     axes = pooled_axes(len(shape), options.axes, options.layout, entries)
 
     def per_axis(name: str, parse: Callable[[str, Any], T]) -> list[T]:
@@ -34,6 +39,9 @@ def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Windo
             raise bad_value(name, value, rule + hint)
         return parsed
 
+    if options.kernel is Adaptive:
+        counts = per_axis("output_size", arguments.positive)
+        return {axis: _bins(axis, shape[axis], m) for axis, m in zip(axes, counts, strict=True)}
     if options.kernel is Global:
         kernels = [max(shape[axis], 1) for axis in axes]
     else:
@@ -57,6 +65,8 @@ def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Windo
     if options.output_size is not None:
         counts = per_axis("output_size", arguments.positive)
         windows = [replace(w, count=count) for w, count in zip(windows, counts, strict=True)]
+    fill = arguments.choice("pad_mode", options.pad_mode, _FILLS)
+    windows = [replace(window, fill=fill) for window in windows]
     for axis, window in zip(axes, windows, strict=True):
         _check_fit(axis, window)
     if math.prod(kernels) > arguments.LIMIT:
@@ -64,9 +74,26 @@ def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Windo
     return dict(zip(axes, windows, strict=True))
 
 
+def _bins(axis: int, size: int, count: int) -> Window:
+    if size == 0:
+        raise PoolValueError(f"axis {axis} of x is empty: a pooled axis needs at least one cell")
+    if size * count > _MOST_REACH:
+        raise bad_value(
+            "output_size", count, f"times the {size} cells of axis {axis}, it may be at most 2**56"
+        )
+    return adaptive(size, count)
+
+
 def _check_fit(axis: int, window: Window) -> None:
     if window.count < 1 and window.size == 0:
         raise PoolValueError(f"axis {axis} of x is empty: a pooled axis needs at least one window")
+    if window.filled and window.fill != "constant" and window.size == 0:
+        raise bad_value(
+            "pad_mode", window.fill, f"axis {axis} of x is empty, so has nothing to repeat"
+        )
+    if window.filled and max(window.before, window.after) > max(_MOST_FILLED, 4 * window.size):
+        rule = "a filled pad may have 2**20 cells, or four times its axis's if that is more"
+        raise bad_value("padding", (window.before, window.after), rule)
     described = f"kernel={window.kernel} with stride={window.stride}, dilation={window.dilation}"
     if window.count < 1:
         raise PoolValueError(

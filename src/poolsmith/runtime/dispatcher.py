@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -68,10 +69,11 @@ def _load_library() -> Library:
 class Dispatcher:
     """Workers run its code until the process ends, so it is never freed: make only one."""
 
-    def __init__(self, on_miss: Callable[..., Any]) -> None:
+    def __init__(self, on_miss: Callable[..., Any], named_tuple: type) -> None:
+        """Options may hold tuples of one named kind, beside plain ones."""
         _python_api("Py_IncRef", None, ctypes.py_object)(self)
         self._library = _load_library()
-        self.launches: dict[bytes, Record] = {}
+        self.launches: dict[bytes, Any] = {}
         self._team = np.zeros(Team.SEATS + MOST_THREADS * Seat.SIZE, np.int64)
         self._forget_workers()
         os.register_at_fork(after_in_child=self._forget_workers)
@@ -84,6 +86,8 @@ class Dispatcher:
             Python.INT: int,
             Python.FLOAT: float,
             Python.STR: str,
+            Python.NAMED_TUPLE: named_tuple,
+            Python.RECORD: Record,
             Python.BYTE_DTYPE: np.dtype(np.uint8),
             Python.LAUNCHES: self.launches,
             Python.ON_MISS: on_miss,
@@ -93,16 +97,18 @@ class Dispatcher:
         self._python[list(self._objects)] = list(map(id, self._objects.values()))
         self._python[Python.TEAM] = self._team.ctypes.data
         self._definitions: list[_MethodDef] = []
-        self.recall: Callable[..., np.ndarray] = self._builtin("recall")
+        self.recall = self._builtin("recall")
         self.launch = self._builtin("launch")
         self._fingerprint = self._builtin("fingerprint")
 
-    def remember(self, record: Record, x: object, out: object, options: Sequence[object]) -> None:
-        """Have `recall` run this record for every call like this one."""
+    def remember(
+        self, record: Record | partial[Any], x: object, out: object, options: Sequence[object]
+    ) -> None:
+        """Have `recall` run a record, or a function of `x` and `out`, for every call like this."""
         leaves = list(_leaves(options))
         key = self._fingerprint(x, out, *options)
         if key and all(isinstance(leaf, _UNCHANGING) for leaf in leaves):
-            record.keeps += leaves
+            vars(record).setdefault("keeps", []).extend(leaves)
             self.launches[key] = record
             for oldest in list(self.launches)[:-MOST_LAUNCHES]:
                 self.launches.pop(oldest, None)
@@ -122,7 +128,7 @@ class Dispatcher:
 
 def _leaves(items: Sequence[Any]) -> Iterator[object]:
     for item in items:
-        if type(item) in (tuple, list):
+        if isinstance(item, tuple | list):
             yield from _leaves(item)
         else:
             yield sys.intern(item) if type(item) is str else item

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Expr, const
@@ -26,7 +26,7 @@ from poolsmith.schedule.lanes import (
 )
 from poolsmith.schedule.looped import ENOUGH_CHAINS, output_steps
 from poolsmith.schedule.nest import Tile
-from poolsmith.schedule.source import Reader
+from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import InRegisters, fold_known
 from poolsmith.schedule.task import Task
@@ -89,30 +89,30 @@ class _Row:
         vectors = ceil_div(self.slots.size, self._lanes)
         self.walk = InRegisters(b, stage.reducer, vectors, self._lanes)
 
-    def fold(self, base: Expr) -> list[State]:
+    def fold(self, site: Site) -> list[State]:
         reducer, group = self._stage.reducer, self._group
-        base += self._corner
+        site = site.moved(self._corner)
         first, stop = int(self._first.min()), int(self._stop.max())
         numbers = range(first // group, ceil_div(stop, group) if first < stop else 0)
         whole = range(ceil_div(first, group), stop // group)
         if self._loops and whole:
 
             def term(number: Expr) -> list[State]:
-                moved = base + (number - whole.start) * (group * self._step)
+                moved = site.moved((number - whole.start) * (group * self._step))
                 return self._read(moved, whole[:1])[0]
 
             bounds = const(whole.start), const(whole.stop)
             parts = [
-                *self._read(base, range(numbers.start, whole.start)),
+                *self._read(site, range(numbers.start, whole.start)),
                 self.walk.taps(*bounds, whole.stop, term),
-                *self._read(base, range(whole.stop, numbers.stop)),
+                *self._read(site, range(whole.stop, numbers.stop)),
             ]
         else:
-            parts = self._read(base, numbers)
+            parts = self._read(site, numbers)
         by_vector = (list(enumerate(terms)) for terms in zip(*parts, strict=True))
         return [fold_known(reducer.combine, reducer.exact, t) for t in by_vector] or self.walk.empty
 
-    def _read(self, base: Expr, groups: range) -> list[list[State]]:
+    def _read(self, site: Site, groups: range) -> list[list[State]]:
         """The vectors of each of some groups of taps."""
         if not groups:
             return []
@@ -131,7 +131,7 @@ class _Row:
             )
         stage = self._stage
         everywhere = np.concatenate([offsets[present] for offsets, present, _ in reads])
-        reader = Reader(stage.source, base, everywhere, self._lanes, stage.task.target.masks)
+        reader = Reader(stage.source, site, everywhere, self._lanes, stage.task.target.masks)
         reader.prefetch(self.walk.b, everywhere)
         return [
             [
@@ -168,13 +168,15 @@ def _halve(reducer: Reducer, states: list[State], slots: Ints) -> tuple[list[Sta
 
 def suits(task: Task) -> bool:
     """Whether windows are long runs of memory, and too far apart to share a vector."""
-    if not task.pooled:
+    if not task.pooled or task.has_weights:
         return False
     axis = task.pooled[-1]
     window, lanes = task.windows[axis], task.weights.lanes
     channels = math.prod(task.sizes[axis + 1 :])
     return (
         window.dilation == 1
+        and window.is_regular
+        and not window.filled
         and min(window.most_taps, window.stride) >= 4
         and 2 * max(channels, abs(task.in_strides[axis])) <= max(lanes, 8)
         and channels < lanes

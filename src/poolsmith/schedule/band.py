@@ -54,8 +54,19 @@ class Band:
 
     @property
     def cells(self) -> range:
-        """The input cells that a line holds, between its pads."""
+        """The cells of data that a line holds, between its pads of identity."""
         return self.window.inside(self._first_output, self.sizes[self.axis])
+
+    @property
+    def _pieces(self) -> tuple[range, range, range]:
+        """Those cells before the input, in it, and after it."""
+        cells, size = self.cells, self.window.size
+        within = range(max(cells.start, 0), min(cells.stop, size))
+        return (
+            range(cells.start, min(cells.stop, 0)),
+            within,
+            range(max(cells.start, size), cells.stop),
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,33 +89,44 @@ class Band:
     def _moved(self, tile: Tile, start: Expr, size: int = 0) -> Tile:
         return (*tile[: self.axis], Span(start, size, None), *tile[self.axis + 1 :])
 
-    def filling(self) -> Task:
+    def filling(self, cells: range | None = None) -> Task:
+        """The stage for some cells of a filled pad, or else for those of the input."""
         task = self.task
         axes = [replace(a, out_stride=s) for a, s in zip(task.axes, self.strides, strict=True)]
-        axes[self.axis] = replace(axes[self.axis], window=Window.unpooled(self.window.size))
-        sizes = self._along(self.sizes, max(len(self.cells), 1))
+        window = self.window.cellwise() if cells else Window.unpooled(self.window.size)
+        axes[self.axis] = replace(axes[self.axis], window=window)
+        sizes = self._along(self.sizes, max(len(cells or self._pieces[1]), 1))
+        likes = list(self.likes)
+        likes[self.axis] = cells.start + window.before if cells else None
         weights = replace(task.weights, finish=0, out_bytes=0)
-        return Task(tuple(axes), sizes, self.likes, weights, task.target)
+        return Task(tuple(axes), sizes, tuple(likes), weights, task.target)
 
     def draining(self, kernel: int | None = None) -> Task:
         """The stage along the lines, which may be left with fewer taps than the window has."""
         task, window = self.task, self.window
         windows = [Window.unpooled(w.count) for w in task.windows]
         kernel, size = kernel or window.kernel, window.reach(window.count)
-        windows[self.axis] = replace(window, size=size, kernel=kernel, before=0, after=0)
+        windows[self.axis] = replace(
+            window, size=size, kernel=kernel, before=0, after=0, fill="ignore"
+        )
         axes = tuple(map(Axis, windows, self.strides, task.out_strides))
         weights = replace(task.weights, lift=0, in_bytes=0)
         return Task(axes, self.sizes, self.likes, weights, task.target)
 
     def fill(self, b: Builder, stage: Stage, tile: Tile, sink_at: Callable[[Expr], Sink]) -> None:
         """`sink_at` gives the sink for lines whose state 0 has some origin."""
-        if self.cells:
-            start = tile[self.axis].start
-            corner = offset_of(self._moved(tile, self.window.position(start)), self.strides)
-            first_cell = (start - self._first_output) * self.window.stride + self.cells.start
-            stage = replace(stage, task=self.filling(), sink=sink_at(0 - corner))
-            region = self._moved(tile, first_cell, len(self.cells))
-            choose_direct(stage.task, self.allowance).write(b, stage, region)
+        start, window = tile[self.axis].start, self.window
+        corner = offset_of(self._moved(tile, window.position(start)), self.strides)
+        moved = (start - self._first_output) * window.stride
+        for cells in filter(None, self._pieces):
+            # The stage for a pad counts its outputs from the first pad.
+            in_pad = cells != self._pieces[1]
+            task, shift = self.filling(cells if in_pad else None), window.before * in_pad
+            sink = sink_at(0 - corner - shift * self.strides[self.axis])
+            region = list(tile)
+            region[self.axis] = Span(moved + cells.start + shift, len(cells), task.likes[self.axis])
+            strategy = choose_direct(task, self.allowance)
+            strategy.write(b, replace(stage, task=task, sink=sink), tuple(region))
 
     def drain(
         self, b: Builder, stage: Stage, tile: Tile, lines: Source, kernel: int | None = None
@@ -118,7 +140,7 @@ class Band:
 def has_modest_pads(task: Task) -> bool:
     """Pads that dwarf the data would be most of the scratch and most of the work."""
     window = task.windows[task.pooled[-1]]
-    return window.reach(window.count) <= 4 * window.size + 8 * task.weights.lanes
+    return window.reach(window.count) <= 4 * len(window.data) + 8 * task.weights.lanes
 
 
 def line_sides(task: Task, states: int) -> Sequence[int]:
@@ -131,4 +153,6 @@ def line_sides(task: Task, states: int) -> Sequence[int]:
     # Neighbouring tiles fold the same cells where they overlap, so a tile spans several windows.
     side = ceil_div(max(states // math.prod(inner), 4 * window.extent), window.stride)
     side = ceil_div(side, lanes) * lanes
-    return window.count if 2 * side > window.count else side, *reversed(inner)
+    return window.count if 2 * side > window.count or not window.is_regular else side, *reversed(
+        inner
+    )

@@ -1,23 +1,21 @@
 """Picks the strategy for a problem, can say why, and writes its kernel."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from poolsmith.arithmetic.convert import swap_bytes
-from poolsmith.arithmetic.reducers import REDUCERS, Reducer, State
+from poolsmith.arithmetic.reducers import build_reducer
 from poolsmith.geometry.window import ceil_div
-from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, const
+from poolsmith.ir.expr import const
 from poolsmith.ir.stmt import Kernel
-from poolsmith.ir.types import BOOL, INDEX, U8
+from poolsmith.ir.types import BOOL, INDEX
 from poolsmith.problem.problem import Problem
 from poolsmith.schedule import across, lines, looped, scanned, streamed, unrolled
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS
 from poolsmith.schedule.direct import cheapest
+from poolsmith.schedule.frame import Frame
 from poolsmith.schedule.nest import Share, Span
-from poolsmith.schedule.sink import Result
-from poolsmith.schedule.source import Source
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.task import Task, Weights
 from poolsmith.target import Target
@@ -26,6 +24,7 @@ from poolsmith.target import Target
 _ITEM_CYCLES = 2000
 #: What a call from Python costs whatever its kernel.
 _CALL_CYCLES = 1500
+#: An input of this size is taken to lie beyond a core's own caches.
 _DISTANT_BYTES = 640 << 10
 
 
@@ -38,8 +37,6 @@ class Schedule:
     strategy: Strategy
     #: How many of the outermost axes are cut into items of work.
     depth: int
-    #: The input is too large for a core's own caches.
-    distant: bool
 
     @cached_property
     def task(self) -> Task:
@@ -59,42 +56,22 @@ class Schedule:
 
     def kernel(self, careful: bool = False) -> Kernel:
         """Unless `careful`, it may take a shortcut, and return 1 if the data did not allow that."""
-        problem, task = self.problem, self.task
-        reducer = _reducer(problem, self.target)
-
-        def lift(stored: State) -> State:
-            return reducer.lift(swap_bytes(stored[0]) if problem.byte_swapped else stored[0])
-
-        b = Builder()
-        x = Buffer("x", problem.source.storage)
-        y = Buffer("y", problem.result.format.storage, writable=True)
-        scratch = Buffer("scratch", U8, writable=True)
-        share = Share(b.symbol("batch"), self.depth, b.symbol("begin"), b.symbol("end"))
-        source, sink = Source((x,), const(0), lift, self.distant), Result(y, problem, reducer)
-        region = tuple(Span(const(0), size, 0) for size in task.sizes)
+        frame, task = Frame(self.problem, self.target), self.task
+        b = frame.b
+        share = Share(frame.batch, self.depth, frame.begin, frame.end)
+        item_bytes = math.prod(w.size for w in task.windows[1:]) * task.weights.in_bytes
+        distant = b.let(share.batch >= ceil_div(_DISTANT_BYTES, max(item_bytes, 1)))
         ordinary = b.variable("all_ordinary", const(True, BOOL))
-        stage = Stage(task, reducer, source, sink, scratch, None if careful else ordinary)
-        self.strategy.write(b, stage, region, share)
-        status = (~b.read(ordinary)).cast(INDEX)
-        return Kernel(
-            (x, y),
-            scratch,
-            self.scratch_bytes,
-            (share.batch,),
-            share.begin,
-            share.end,
-            b.block,
-            status,
+        source = replace(frame.source, distant=distant)
+        stage = Stage(
+            task, frame.reducer, source, frame.sink, frame.scratch, None if careful else ordinary
         )
-
-
-def _reducer(problem: Problem, target: Target) -> Reducer:
-    return REDUCERS[problem.op](problem.numerics, target)
+        self.strategy.write(b, stage, tuple(Span(const(0), size, 0) for size in task.sizes), share)
+        return frame.kernel(self.scratch_bytes, (~b.read(ordinary)).cast(INDEX))
 
 
 def task_of(problem: Problem, target: Target) -> Task:
-    reducer, divisor = _reducer(problem, target), problem.numerics.most_divisor
-    weights = Weights.of(reducer, problem.source.storage, divisor, target)
+    weights = Weights.of(build_reducer(problem.numerics, target), problem.numerics, target)
     sizes = tuple(axis.window.count for axis in problem.axes)
     return Task(problem.axes, sizes, (0,) * len(sizes), weights, target)
 
@@ -110,12 +87,35 @@ def candidates(task: Task) -> list[Strategy]:
     return [*found, *(s for module in shared_order for s in module.candidates(task))]
 
 
-def choose(problem: Problem, target: Target) -> tuple[Schedule, float]:
-    """The schedule, and about how many cycles it will take."""
-    # Batches within a factor of two are scheduled alike, and others mostly get the same kernel.
-    batch = 1 << problem.batch.bit_length() - 1
+def choose(
+    problem: Problem, target: Target, least_batch: int | None = None
+) -> tuple[Schedule, float]:
+    """The schedule, and about how many cycles it will take.
+
+    Given `least_batch`, the schedule is the same for every batch of at least that.
+    """
+    batch = _nominal_batch(problem, least_batch)
     schedule = _choose(problem.with_batch(batch), target)
     return schedule, schedule.strategy.estimate.cycles * problem.batch / batch
+
+
+def rivals(
+    problem: Problem, target: Target, least_batch: int | None = None
+) -> list[tuple[float, float, str]]:
+    """Cycles, instructions and a description of the best tiling of each strategy that applies."""
+    batch = _nominal_batch(problem, least_batch)
+    task = task_of(problem.with_batch(batch), target)
+    groups = itertools.groupby(candidates(task), type)
+    best = (cheapest(group, MOST_INSTRUCTIONS, _CALL_CYCLES) for _, group in groups)
+    scale = problem.batch / batch
+    return sorted(
+        (s.estimate.cycles * scale, s.estimate.instructions, s.describe(task)) for s in best
+    )
+
+
+def _nominal_batch(problem: Problem, least_batch: int | None) -> int:
+    # Batches within a factor of two are scheduled alike, and others mostly get the same kernel.
+    return 1 << (least_batch or problem.batch).bit_length() - 1
 
 
 @lru_cache(maxsize=256)
@@ -127,6 +127,4 @@ def _choose(problem: Problem, target: Target) -> Schedule:
     depth = 1
     while depth < len(steps) and strategy.estimate.cycles > _ITEM_CYCLES * math.prod(steps[:depth]):
         depth += 1
-    in_bytes = math.prod(window.size for window in task.windows) * task.weights.in_bytes
-    least_batch = problem.with_batch(strategy.sides[0])
-    return Schedule(least_batch, target, strategy, depth, in_bytes >= _DISTANT_BYTES)
+    return Schedule(problem.with_batch(strategy.sides[0]), target, strategy, depth)

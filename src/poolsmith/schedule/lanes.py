@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from poolsmith.arithmetic.reducers import State
+from poolsmith.arithmetic.reducer import State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.expr import ANY_LANE, const, select, shuffle
 from poolsmith.ir.types import BOOL

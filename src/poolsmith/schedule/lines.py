@@ -62,7 +62,7 @@ class Lines(Strategy):
 
 
 def candidates(task: Task) -> Iterator[Lines]:
-    if not task.pooled or not has_modest_pads(task):
+    if not task.pooled or task.weights.ordered or not has_modest_pads(task):
         return
     axis, lanes = task.pooled[-1], task.weights.lanes
     capacity, height = _BAND_BYTES // sum(task.weights.part_bytes), task.sizes[axis - 1]

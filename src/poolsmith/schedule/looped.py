@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolsmith.arithmetic.reducers import State
+from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Expr
 from poolsmith.schedule.cost import Tally
 from poolsmith.schedule.lanes import count_vectors
-from poolsmith.schedule.nest import Tile
-from poolsmith.schedule.source import Reader
+from poolsmith.schedule.nest import Tile, offset_of
+from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import InRegisters
 from poolsmith.schedule.task import Task
@@ -40,12 +39,19 @@ class Looped(Strategy):
         offsets = [cells.offsets(output_steps(task)) for cells in outputs]
         present = np.concatenate([o[c.live] for o, c in zip(offsets, outputs, strict=True)])
 
-        def term(base: Expr) -> list[State]:
-            reader = Reader(stage.source, base, present, self.lanes, task.target.masks)
-            return [reader.read(o, cells.live) for o, cells in zip(offsets, outputs, strict=True)]
+        weights = [a.weight * (1 if task.weights.routes else a.window.stride) for a in task.axes]
+        positions = [cells.offsets(weights) for cells in outputs]
+
+        def term(site: Site) -> list[State]:
+            if task.weights.routes:
+                site = site._replace(position=offset_of(tile, weights))
+            reader = Reader(stage.source, site, present, self.lanes, task.target.masks)
+            reads = zip(offsets, outputs, positions, strict=True)
+            return [reader.read(at, cells.live, position) for at, cells, position in reads]
 
         walk = InRegisters(b, stage.reducer, len(outputs), self.lanes)
-        states = walk.windows(list(zip(task.axes, tile, strict=True)), term)
+        fold = walk.in_order if stage.reducer.ordered else walk.windows
+        states = fold(list(zip(task.axes, tile, strict=True)), term)
         stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
 
 

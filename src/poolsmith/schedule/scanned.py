@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from poolsmith.arithmetic.reducers import State
+from poolsmith.arithmetic.reducer import State
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Expr, Operand, all_lanes, const, maximum, minimum, select
@@ -55,7 +55,7 @@ class Scanned(Strategy):
             return task
         axes = list(task.axes)
         axis = axes[self.scanned]
-        axes[self.scanned] = replace(axis, window=Window.unpooled(axis.window.size))
+        axes[self.scanned] = replace(axis, window=axis.window.cellwise())
         return replace(task, axes=tuple(axes))
 
     def typical_band(self, task: Task) -> Band:
@@ -71,7 +71,7 @@ class Scanned(Strategy):
         blocks = (
             0 if task.weights.exact or window.kernel <= BLOCK else window.most_taps // BLOCK + 1
         )
-        rows = min((self.sides[self.scanned] - 1) * window.stride, window.size)
+        rows = min((self.sides[self.scanned] - 1) * window.stride, len(window.data))
         up = _Scan(_SCANS, max(rows, 1), blocks, wraps=False)
         return up, _Scan(up.end, 2, blocks, wraps=True)
 
@@ -93,7 +93,7 @@ class Scanned(Strategy):
         up, down = self.scans(stage.task)
 
         def clipped(position: Expr) -> Expr:
-            return b.let(minimum(maximum(position, 0), window.size))
+            return b.let(minimum(maximum(position - window.data.start, 0), len(window.data)))
 
         # A last tile steps back over outputs that are done, and would sum them in another order.
         first, stop = b.let(ceil_div(span.start, span.size) * span.size), span.start + span.size
@@ -244,7 +244,7 @@ class _Adder:
 
 
 def _overlap(window: Window) -> float:
-    return min(window.most_taps / window.stride, window.count)
+    return min(window.most_taps / window.stride, window.count) if window.is_regular else 1
 
 
 def _scanned_axis(task: Task) -> int | None:
@@ -260,11 +260,13 @@ def _is_long(window: Window) -> bool:
 
 def suits(task: Task) -> bool:
     """Whether windows are long and overlap many times over, on lines long enough to loop over."""
-    if not task.pooled or not has_modest_pads(task):
+    if not task.pooled or task.weights.ordered or not has_modest_pads(task):
         return False
     row, column = (task.windows[i] for i in (task.pooled[-1], _scanned_axis(task) or 0))
     states = row.reach(row.count) * math.prod(task.sizes[task.pooled[-1] + 1 :])
-    return (_is_long(row) or _is_long(column)) and states >= 8 * task.weights.lanes
+    return (
+        row.is_regular and (_is_long(row) or _is_long(column)) and states >= 8 * task.weights.lanes
+    )
 
 
 def candidates(task: Task) -> Iterator[Scanned]:

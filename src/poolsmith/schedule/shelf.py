@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, Operand, const, load

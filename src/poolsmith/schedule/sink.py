@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import Window
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, const
 from poolsmith.ir.types import BOOL, I32, I64, Type
 from poolsmith.problem.problem import Problem
-from poolsmith.schedule.lanes import Cells, Ints
+from poolsmith.schedule.indices import index_of
+from poolsmith.schedule.lanes import Cells
 from poolsmith.schedule.nest import Tile, offset_of
 
 #: Vectors of outputs. Coordinates count from the tile's corner, and lanes mirror memory.
@@ -22,7 +23,7 @@ class Sink(Protocol):
     def write(self, b: Builder, tile: Tile, outputs: Outputs) -> None: ...
 
 
-def _store(
+def store_cells(
     b: Builder, buffer: Buffer, base: Expr, strides: Sequence[int], cells: Cells, value: Expr
 ) -> None:
     mask = None if cells.live.all() else tuple(cells.live.tolist())
@@ -39,7 +40,7 @@ class Scratch:
         base = self.origin + offset_of(tile, self.strides)
         for cells, state in outputs:
             for buffer, part in zip(self.buffers, state, strict=True):
-                _store(b, buffer, base, self.strides, cells, part)
+                store_cells(b, buffer, base, self.strides, cells, part)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Result:
     buffer: Buffer
     problem: Problem
     reducer: Reducer
+    #: Laid out as the result is.
+    indices: Buffer | None = None
 
     def write(self, b: Builder, tile: Tile, outputs: Outputs) -> None:
         windows = [axis.window for axis in self.problem.axes]
@@ -76,7 +79,12 @@ class Result:
         base = offset_of(tile, strides)
         for cells, state in outputs:
             value = self.reducer.finish(state, self._divisor(tile, cells))
-            _store(b, self.buffer, base, strides, cells, value)
+            store_cells(b, self.buffer, base, strides, cells, value)
+            if self.indices:
+                numbers = _output_numbers(tile, cells, self.problem.position)
+                store_cells(
+                    b, self.indices, base, strides, cells, index_of(self.problem, state[1], numbers)
+                )
 
     def _divisor(self, tile: Tile, cells: Cells) -> Expr:
         problem = self.problem
@@ -84,27 +92,34 @@ class Result:
             return const(problem.divisor or 1)
         type = _counting_type([axis.window for axis in problem.axes])
         divisor = const(1, type)
-        for axis, span, steps in zip(problem.axes, tile, cells.coordinates.T, strict=True):
+        numbers = _output_numbers(tile, cells, type)
+        for axis, span, steps, output in zip(
+            problem.axes, tile, cells.coordinates.T, numbers, strict=True
+        ):
             window = axis.window
             if not window.clipped:
                 divisor *= window.kernel
             elif span.like is not None:
-                divisor *= self._known_factors(window, span.like + steps, type)
+                divisor *= const(
+                    window.divisor(span.like + steps, problem.include_pad).tolist(), type
+                )
             else:
-                steps = steps[:1] if span.size == 1 else steps
-                output = span.start.cast(type) + const(steps.tolist(), type)
                 divisor *= window.divisor(output, problem.include_pad)
         return divisor
 
-    def _known_factors(self, window: Window, outputs: Ints, type: Type) -> Expr:
-        include_pad = self.problem.include_pad
-        factors = {j: window.divisor(j, include_pad) for j in set(outputs.tolist())}
-        return const([factors[j] for j in outputs.tolist()], type)
+
+def _output_numbers(tile: Tile, cells: Cells, type: Type) -> list[Expr]:
+    """Along each axis, the number of each lane's window."""
+    return [
+        span.start.cast(type) + const(steps[: 1 if span.size == 1 else None].tolist(), type)
+        for span, steps in zip(tile, cells.coordinates.T, strict=True)
+    ]
 
 
 def _counting_type(windows: Sequence[Window]) -> Type:
     """Divisors are worked out lane by lane, so in 32 bits wherever positions allow it."""
     pooled = [window for window in windows if window.pools]
-    spans = [w.reach(w.count) + w.size + w.before + w.after + w.dilation for w in pooled]
-    most = max([math.prod(window.kernel for window in pooled), *spans])
+    most = max(
+        [math.prod(window.kernel for window in pooled), *(w.greatest_number for w in pooled)]
+    )
     return I32 if most <= I32.highest else I64

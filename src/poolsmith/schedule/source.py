@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from poolsmith.arithmetic.reducers import State
+from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, Expr, load, phase
-from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, locate, permute
+from poolsmith.ir.expr import Buffer, Expr, const, load, phase, select
+from poolsmith.ir.types import BOOL
+from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, keep, locate, permute, spread
 from poolsmith.target import CACHE_LINE
 
 #: How far prefetching runs ahead: in all, and at least for each of several streams.
@@ -22,23 +24,39 @@ class Source:
     buffers: tuple[Buffer, ...]
     origin: Expr
     lift: Callable[[State], State]
-    #: It is too large to be in a core's own caches.
-    distant: bool = False
+    #: Whether it is too large to be in a core's own caches, if it may be.
+    distant: Expr | None = None
+    #: If positions are tracked, that of the first cell; `lift` then gets a position last.
+    first_position: Expr | None = None
+    #: What a constant pad holds.
+    pad: State = ()
 
     def skew(self, offset: Expr, lanes: int) -> Expr:
         """How many lanes into an aligned vector an element lies."""
         return phase(self.buffers[0]) + self.origin + offset & lanes - 1
 
 
+class Site(NamedTuple):
+    """The cell from which a tile's reads are counted."""
+
+    offset: Expr = const(0)
+    position: Expr = const(0)
+    #: False if it lies in a constant pad, where `offset` is that of any cell which can be read.
+    real: Expr = const(True, BOOL)
+
+    def moved(self, offset: Expr | int) -> "Site":
+        return self._replace(offset=self.offset + offset)
+
+
 class Reader:
-    """Loads from around `base`, given every offset from it that is known to be in the array.
+    """Loads from around a site, given every offset from it that is known to be in the array.
 
     A load may cross a gap between two such offsets if the gap is shorter than a vector, as it then
     lies in pages that the array occupies.
     """
 
-    def __init__(self, source: Source, base: Expr, present: Ints, lanes: int, masks: bool) -> None:
-        self._source, self._base = source, source.origin + base
+    def __init__(self, source: Source, site: Site, present: Ints, lanes: int, masks: bool) -> None:
+        self._source, self._site, self._base = source, site, source.origin + site.offset
         self._lanes, self._masks = np.arange(lanes), masks
         self._present = present = distinct(present)
         breaks = np.flatnonzero(np.diff(present) > lanes)
@@ -46,10 +64,28 @@ class Reader:
         self._lasts = np.append(present[breaks], present[-1:])
         self._cover: tuple[Ints, Ints] | None = None
 
-    def read(self, offsets: Ints, live: Flags) -> State:
+    def read(
+        self, offsets: Ints, live: Flags, positions: Ints | None = None, real: Flags | None = None
+    ) -> State:
+        """The states of some cells. Lanes that are not `real` lie in a constant pad."""
+        source, site = self._source, self._site
+        wanted = live if real is None else live & real
+        stored = pad = spread(source.pad, len(live))
+        if wanted.any():
+            stored = self._gather(offsets, wanted)
+            if pad:
+                stored = keep(stored, wanted | ~live, pad)
+                stored = tuple(select(site.real, *pair) for pair in zip(stored, pad, strict=True))
+        if source.first_position is not None and positions is not None:
+            type = source.first_position.type
+            start = source.first_position + site.position.cast(type)
+            stored += ((start + const(positions.tolist(), type)).spread(len(live)),)
+        return source.lift(stored)
+
+    def _gather(self, offsets: Ints, live: Flags) -> State:
         starts = (offsets - self._lanes)[live]
         if (starts == starts[0]).all():
-            return self._source.lift(self._vector(int(starts[0]), int(offsets[live][0])))
+            return self._vector(int(starts[0]), int(offsets[live][0]))
         # Strided reads draw on one grid of loads, which the taps of a tile then share.
         if self._cover is None:
             groups = list(cover(self._present, len(self._lanes), not self._masks))
@@ -59,18 +95,17 @@ class Reader:
             )
         firsts = self._cover[0].tolist()
         numbers, lanes = locate(offsets, live, *self._cover)
-        return self._source.lift(
-            permute(lambda n: self._vector(firsts[n], firsts[n]), numbers, lanes, live)
-        )
+        return permute(lambda n: self._vector(firsts[n], firsts[n]), numbers, lanes, live)
 
     def prefetch(self, b: Builder, offsets: Ints) -> None:
         """Ask for what lies some way on from the offsets, as later tiles will read that."""
-        if not self._source.distant or not len(offsets):
+        if self._source.distant is None or not len(offsets):
             return
-        for buffer in self._source.buffers:
-            ascending, itemsize = distinct(offsets), buffer.element.itemsize
-            streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
-            ahead = max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
+        buffer = self._source.buffers[0]
+        ascending, itemsize = distinct(offsets), buffer.element.itemsize
+        streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
+        ahead = max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
+        with b.when(self._source.distant):
             for line in cover(ascending, CACHE_LINE // itemsize, overlap=False):
                 b.prefetch(buffer, self._base + (int(ascending[line.start]) + ahead))
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from poolsmith.arithmetic.reducers import Reducer
+from poolsmith.arithmetic.reducer import Reducer
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, const
 from poolsmith.ir.stmt import Variable

@@ -11,14 +11,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolsmith.arithmetic.reducers import State
+from poolsmith.arithmetic.reducer import State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, const, load
 from poolsmith.schedule.cost import Tally
 from poolsmith.schedule.lanes import spread
 from poolsmith.schedule.nest import Span, Tile
-from poolsmith.schedule.source import Reader
+from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import TapWalk, loop_depth
 from poolsmith.schedule.task import Task
@@ -60,9 +60,11 @@ class Streamed(Strategy):
         walk = _InScratch(b, stage, self, channels)
         every_lane, live = np.arange(lanes), np.ones(lanes, np.bool_)
 
-        def term(base: Expr) -> Sweep:
+        def term(site: Site) -> Sweep:
             def read(vector: _Vector) -> State:
-                reader = Reader(stage.source, base + vector.start, every_lane, lanes, masks=False)
+                reader = Reader(
+                    stage.source, site.moved(vector.start), every_lane, lanes, masks=False
+                )
                 return reader.read(every_lane, live)
 
             return read
@@ -126,7 +128,7 @@ class _InScratch(TapWalk[Sweep]):
 
 def candidates(task: Task) -> Iterator[Streamed]:
     channels, lanes = task.sizes[-1], task.weights.lanes
-    if not task.pooled or not task.has_channels or channels < _UNROLL * lanes:
+    if not task.pooled or task.has_weights or not task.has_channels or channels < _UNROLL * lanes:
         return
     taps = max(1, math.prod(window.most_taps for window in task.windows))
     row_bytes = channels * sum(task.weights.part_bytes)

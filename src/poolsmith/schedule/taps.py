@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Generic, TypeVar
 
-from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Expr, const, maximum, minimum
 from poolsmith.problem.problem import Axis
 from poolsmith.schedule.nest import Span
+from poolsmith.schedule.source import Site
 
 BLOCK = 64
 
@@ -63,20 +64,24 @@ class TapWalk(ABC, Generic[T]):
         return self.taps(first // BLOCK, ceil_div(stop, BLOCK), ceil_div(most, BLOCK), block)
 
     def windows(
-        self, axes: Sequence[tuple[Axis, Span]], term: Callable[[Expr], T], base: Expr | None = None
+        self, axes: Sequence[tuple[Axis, Span]], term: Callable[[Site], T], site: Site | None = None
     ) -> T:
-        """Fold the window of a tile's first output; `term` gets each tap's offset in the input."""
-        base = const(0) if base is None else base
+        """Fold the window of a tile's first output. The last of the axes is the outermost loop."""
+        site = site or Site()
         if not axes:
-            return term(self.b.let(base))
+            return term(site._replace(offset=self.b.let(site.offset)))
         *outer, (axis, span) = axes
-        window = axis.window
+        window, start = axis.window, self.b.let(axis.window.position(span.start))
         taps = window.taps(span.start) if window.clipped else (const(0), const(window.kernel))
-        corner = self.b.let(base + window.position(span.start) * axis.in_stride)
-        step = window.dilation * axis.in_stride
-        return self.taps(
-            *taps, window.kernel, lambda tap: self.windows(outer, term, corner + tap * step)
-        )
+
+        def at(tap: Expr) -> T:
+            cell, real = start + tap * window.dilation, site.real
+            if window.fill == "constant":
+                real &= (cell >= 0) & (cell < window.size)
+            offset = site.offset + window.source(cell) * axis.in_stride
+            return self.windows(outer, term, Site(offset, site.position + cell * axis.weight, real))
+
+        return self.taps(*taps, window.kernel, at)
 
 
 class InRegisters(TapWalk[list[State]]):
@@ -85,11 +90,35 @@ class InRegisters(TapWalk[list[State]]):
         self.empty = [tuple(part.spread(lanes) for part in reducer.identity)] * vectors
 
     def loop(self, first: Expr, stop: Expr, term: Callable[[Expr], list[State]]) -> list[State]:
-        b = self.b
-        totals = [[b.variable("total", part) for part in state] for state in self.empty]
-        with b.loop(first, stop, "tap") as tap:
-            for total, state in zip(totals, term(tap), strict=True):
-                combined = self.reducer.combine(tuple(map(b.read, total)), state)
-                for variable, part in zip(total, combined, strict=True):
-                    b.assign(variable, part)
-        return [tuple(map(b.read, total)) for total in totals]
+        totals = _Totals(self)
+        with self.b.loop(first, stop, "tap") as tap:
+            totals.add(term(tap))
+        return totals.read()
+
+    def in_order(
+        self, axes: Sequence[tuple[Axis, Span]], term: Callable[[Site], list[State]]
+    ) -> list[State]:
+        """As `windows`, but tap by tap in the row-major order of the array's own axes."""
+        totals, by_weight = _Totals(self), sorted(axes, key=lambda pair: pair[0].weight)
+        _Visit(self.b, self.reducer).windows(by_weight, lambda site: totals.add(term(site)))
+        return totals.read()
+
+
+class _Totals:
+    def __init__(self, walk: InRegisters) -> None:
+        self._b, self._combine = walk.b, walk.reducer.combine
+        self._variables = [[walk.b.variable("total", part) for part in s] for s in walk.empty]
+
+    def read(self) -> list[State]:
+        return [tuple(map(self._b.read, total)) for total in self._variables]
+
+    def add(self, states: list[State]) -> None:
+        for total, *pair in zip(self._variables, self.read(), states, strict=True):
+            for variable, part in zip(total, self._combine(*pair), strict=True):
+                self._b.assign(variable, part)
+
+
+class _Visit(TapWalk[None]):
+    def loop(self, first: Expr, stop: Expr, term: Callable[[Expr], None]) -> None:
+        with self.b.loop(first, stop, "tap") as tap:
+            term(tap)

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from poolsmith.arithmetic.reducers import Reducer
+from poolsmith.arithmetic.reducer import Numerics, Reducer, State
 from poolsmith.geometry.blocks import count_runs
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.expr import Expr, const
-from poolsmith.ir.types import Type
 from poolsmith.problem.problem import Axis
 from poolsmith.schedule.lanes import count_vectors, power_of_two
 from poolsmith.target import Target
@@ -34,11 +33,16 @@ class Weights:
     quick_combine: int
     finish: int
     exact: bool
+    ordered: bool
+    #: Positions are those of outputs, not of the cells that are read.
+    routes: bool
 
     @staticmethod
-    def of(reducer: Reducer, stored: Type, divisor: int, target: Target) -> "Weights":
+    def of(reducer: Reducer, numerics: Numerics, target: Target) -> "Weights":
+        stored, divisor, method = numerics.source.storage, numerics.most_divisor, numerics.method
+        operands = [stored, *[numerics.position] * (2 if method.routes else bool(method.indices))]
         part_bytes = tuple(part.type.itemsize for part in reducer.identity)
-        lanes = target.vector_bytes // max(stored.itemsize, *part_bytes)
+        lanes = target.vector_bytes // max(*(type.itemsize for type in operands), *part_bytes)
 
         def symbols() -> tuple[Expr, ...]:
             return tuple(Expr("symbol", part.type.times(lanes)) for part in reducer.identity)
@@ -50,12 +54,21 @@ class Weights:
             stored.itemsize,
             result.type.itemsize,
             part_bytes,
-            _instructions(reducer.lift(Expr("symbol", stored.times(lanes))), target),
+            _instructions(
+                reducer.lift(*(Expr("symbol", t.times(lanes)) for t in operands)), target
+            ),
             combine,
-            1 if reducer.shortcut else combine,
+            _quick_instructions(reducer, symbols(), symbols(), target) or combine,
             _instructions([result], target),
             reducer.exact,
+            reducer.ordered,
+            method.routes,
         )
+
+
+def _quick_instructions(reducer: Reducer, a: State, b: State, target: Target) -> int:
+    # A comparison fuses with the selection that it makes.
+    return _instructions(reducer.shortcut.combine(a, b), target) // 2 if reducer.shortcut else 0
 
 
 def _instructions(roots: Iterable[Expr], target: Target) -> int:
@@ -104,6 +117,10 @@ class Task:
     @cached_property
     def pooled(self) -> list[int]:
         return [i for i, axis in enumerate(self.axes) if axis.window.pools]
+
+    @cached_property
+    def has_weights(self) -> bool:
+        return any(axis.weight for axis in self.axes)
 
     @cached_property
     def has_channels(self) -> bool:

@@ -15,15 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolsmith.arithmetic.reducers import Reducer, State
+from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import Window
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import all_lanes, const
 from poolsmith.ir.types import BOOL
 from poolsmith.schedule.cost import Estimate, Tally
-from poolsmith.schedule.lanes import Cells, Flags, addresses, count_vectors, keep, spread
+from poolsmith.schedule.lanes import Cells, Flags, Ints, addresses, count_vectors, keep, spread
 from poolsmith.schedule.nest import Tile
-from poolsmith.schedule.source import Reader
+from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import fold_known
 from poolsmith.schedule.task import Task
@@ -55,28 +55,18 @@ class Unrolled(Strategy):
             stage.sink.write(b, tile, [(c, spread(reducer.identity, self.lanes)) for c in outputs])
             return
 
-        strides = list(task.in_strides)
-        base = const(0)
-        for axis, span, first in zip(task.axes, tile, firsts, strict=True):
-            base += (span.start - first) * (axis.window.stride * axis.in_stride)
-        reader = Reader(stage.source, base, addresses(box, strides), self.lanes, task.target.masks)
+        loader = _Loader(self, stage, tile, box)
         first_new = _first_new_cells(task, tile)
         new = [[c for c in side if c >= first] for side, first in zip(box, first_new, strict=True)]
-        reader.prefetch(b, addresses(new, strides))
+        loader.prefetch(b, new)
         watch = _Watch(stage, first_new)
         if watch.shortcut:
             reducer = replace(reducer, combine=watch.shortcut.combine)
-        fetch = read = _remembered(
-            lambda cells: watch.see(cells, reader.read(cells.offsets(task.in_strides), cells.live))
-        )
-        for i in task.pooled:
-            if i >= self.lane_axis and fetch is not read:
-                fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
-            fetch = _remembered(
-                partial(_fold, reducer, task.target.masks, fetch, i, task.windows[i])
-            )
-            box[i] = list(range(firsts[i], firsts[i] + tile[i].size))
-            strides[i] *= task.windows[i].stride
+        if reducer.ordered:
+            fetch: Fetch = partial(_fold_in_order, reducer, task, loader)
+        else:
+            read = _remembered(lambda cells: watch.see(cells, loader.read(cells, cells)))
+            fetch = self._fold_by_axis(reducer, task, tile, box, read)
         results = (
             (cells, fetch(Cells(cells.coordinates + firsts, cells.live))) for cells in outputs
         )
@@ -88,13 +78,59 @@ class Unrolled(Strategy):
             watch.check(b)
         watch.report(b)
 
+    def _fold_by_axis(
+        self, reducer: Reducer, task: Task, tile: Tile, box: list[list[int]], read: Fetch
+    ) -> Fetch:
+        fetch, box, strides = read, list(box), list(task.in_strides)
+        for i in task.pooled:
+            if i >= self.lane_axis and fetch is not read:
+                fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
+            window, first = task.windows[i], tile[i].like or 0
+            fetch = _remembered(partial(_fold, reducer, task.target.masks, fetch, i, window))
+            box[i] = list(range(first, first + tile[i].size))
+            strides[i] *= window.stride
+        return fetch
+
+
+class _Loader:
+    """Reads cells, those of filled pads too, by their coordinates in a tile like this one."""
+
+    def __init__(self, strategy: Unrolled, stage: Stage, tile: Tile, box: list[list[int]]) -> None:
+        task = self._task = stage.task
+        self._weights = [axis.weight for axis in task.axes]
+        offset = position = const(0)
+        for axis, span in zip(task.axes, tile, strict=True):
+            moved = span.start - (span.like or 0)
+            offset += moved * (axis.window.stride * axis.in_stride)
+            position += moved * (axis.weight * (1 if task.weights.routes else axis.window.stride))
+        site, present = Site(offset, position), self._offsets(box)
+        self._reader = Reader(stage.source, site, present, strategy.lanes, task.target.masks)
+
+    def _offsets(self, box: list[list[int]]) -> Ints:
+        sides = zip(self._task.windows, box, strict=True)
+        return addresses([list(map(w.source, side)) for w, side in sides], self._task.in_strides)
+
+    def prefetch(self, b: Builder, box: list[list[int]]) -> None:
+        self._reader.prefetch(b, self._offsets(box))
+
+    def read(self, cells: Cells, located: Cells) -> State:
+        """`located` gives the positions."""
+        sources, real = Cells(cells.coordinates.copy(), cells.live), np.ones_like(cells.live)
+        for window, column in zip(self._task.windows, sources.coordinates.T, strict=True):
+            if window.fill == "constant":
+                real &= (column >= 0) & (column < window.size)
+            elif window.filled:
+                column[:] = window.source(column)
+        offsets = sources.offsets(self._task.in_strides)
+        return self._reader.read(offsets, cells.live, located.offsets(self._weights), real)
+
 
 def _first_new_cells(task: Task, tile: Tile) -> list[int]:
     """Along each axis, the cell from which no earlier tile is known to have read."""
     return [
         window.position(span.like - 1, window.kernel)
         if window.overlaps and window.dilation == 1 and span.like and span.like != region
-        else 0
+        else window.data.start
         for window, span, region in zip(task.windows, tile, task.likes, strict=True)
     ]
 
@@ -139,6 +175,29 @@ def _remembered(fetch: Fetch) -> Fetch:
     return remembering
 
 
+def _taps(cells: Cells, axis: int, window: Window) -> Iterator[Cells]:
+    """For each tap along an axis that some lane has, the cells that the outputs in `cells` read."""
+    outputs = cells.coordinates[:, axis]
+    starts, (firsts, stops) = window.position(outputs), window.taps(outputs)
+    for tap in range(window.kernel):
+        live = cells.live & (firsts <= tap) & (tap < stops)
+        if live.any():
+            coordinates = cells.coordinates.copy()
+            coordinates[:, axis] = starts + tap * window.dilation
+            yield Cells(coordinates, live)
+
+
+def _fold_in_order(reducer: Reducer, task: Task, loader: _Loader, outputs: Cells) -> State:
+    taps = [outputs]
+    for i in sorted(task.pooled, key=lambda i: -task.axes[i].weight):
+        taps = [moved for cells in taps for moved in _taps(cells, i, task.windows[i])]
+    state = spread(reducer.identity, len(outputs.live))
+    for cells in taps:
+        term = loader.read(cells, outputs if task.weights.routes else cells)
+        state = keep(reducer.combine(state, term), cells.live | ~outputs.live, state)
+    return state
+
+
 class _Partial(NamedTuple):
     """A state that is missing from some lanes: those whose taps so far all lay outside."""
 
@@ -161,16 +220,10 @@ def _fold(
                 return _Partial(keep(both, ~other.missing | missing, whole.state), missing)
         return _Partial(reducer.combine(filled(a), filled(b)), np.zeros_like(missing))
 
-    starts = cells.coordinates[:, axis] * window.stride - window.before
     terms = []
-    for tap in range(window.kernel):
-        positions = starts + tap * window.dilation
-        live = cells.live & (positions >= 0) & (positions < window.size)
-        if live.any():
-            coordinates = cells.coordinates.copy()
-            coordinates[:, axis] = positions
-            part = _Partial(fetch(Cells(coordinates, live)), cells.live & ~live)
-            terms.append(((int(positions[0]) + window.before) // window.dilation, part))
+    for moved in _taps(cells, axis, window):
+        place = (int(moved.coordinates[0, axis]) + window.before) // window.dilation
+        terms.append((place, _Partial(fetch(moved), cells.live & ~moved.live)))
     if not terms:
         return spread(reducer.identity, len(cells.live))
     return filled(fold_known(combine, reducer.exact, terms))
@@ -211,7 +264,13 @@ def _estimate(task: Task, sides: tuple[int, ...], lane_axis: int, lanes: int) ->
     stored = task.output_vectors(sides, lane_axis, lanes)
     tally.loads(vectors)
     from_memory, live = True, 1.0
-    for i in task.pooled:
+    if task.weights.ordered:
+        terms = stored * math.prod(window.most_taps for window in windows)
+        tally.loads(terms)
+        tally.combines(terms)
+        if lane_axis < len(sides) - 1 or not task.has_channels:
+            tally.shuffles(terms, max(1, vectors / stored))
+    for i in () if task.weights.ordered else task.pooled:
         window, taps = windows[i], windows[i].most_taps
         box[i] = sides[i]
         strides[i] *= window.stride

@@ -70,6 +70,8 @@ def _compute(body: Body, expr: Expr) -> Value:
             return body.pure(type, f"bitcast {args[0]} to {type_name(type)}")
         case "byteswap":
             return body.intrinsic("bswap", args[0])
+        case "sqrt":
+            return body.intrinsic("sqrt", args[0])
         case "splat":
             return body.shuffle(args, [0] * type.lanes)
         case "shuffle":

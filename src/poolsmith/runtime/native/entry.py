@@ -14,6 +14,7 @@ from poolsmith.target import CACHE_LINE, Target
 _FAILED = -1
 #: Data that defeats a kernel's shortcut tends to come again, so it is not retried at once.
 _CAREFUL_CALLS = 32
+_MOST_BUFFERS = 8
 
 
 def functions(target: Target) -> list[Function]:
@@ -56,9 +57,11 @@ def _new_result() -> Function:
 
 def _execute() -> Function:
     """Pool `x` into `out`, or into a new array if that is None. Zero means an exception."""
-    b = Native("execute", "python", "record", "x", "out")
-    python, record, x, out = b.parameters
-    buffers = b.call("stack_words", 2)
+    b = Native("execute", "python", "record", "x", "out", "more", "count")
+    python, record, x, out, more, count = b.parameters
+    buffers = b.call("stack_words", _MOST_BUFFERS)
+    with b.loop(0, count) as number:
+        b.set(buffers, number + 2, b.get(b.get(more, number), objects.DATA))
     # Another thread may drop the record from the cache while this one runs it.
     b.external("Py_IncRef", record)
     launch = b.get(record, objects.DATA)
@@ -133,11 +136,12 @@ def _run_kernel(target: Target) -> Function:
 
 
 def _launch() -> Function:
-    """`launch(record, x, out)`, for arrays that the caller has matched to the record."""
+    """`launch(record, x, out, *more)`, for arrays that the caller has matched to the record."""
     b = Native("launch", "self", "args", "count")
-    self, args, _ = b.parameters
+    self, args, count = b.parameters
     python = b.get(self, objects.DATA)
-    return b.returning(b.call("execute", python, *(b.get(args, i) for i in range(3))))
+    named = (b.get(args, i) for i in range(3))
+    return b.returning(b.call("execute", python, *named, args + 3 * WORD, count - 3))
 
 
 def _overlap(b: Native, launch: Expr, x: Expr, out: Expr) -> Expr:
@@ -146,6 +150,18 @@ def _overlap(b: Native, launch: Expr, x: Expr, out: Expr) -> Expr:
         b.get(launch, field) for field in (Launch.X_LOW, Launch.X_HIGH, Launch.Y_LOW, Launch.Y_HIGH)
     )
     return (distance + y_low < x_high) & (x_low < distance + y_high)
+
+
+def _run_stored(b: Native, python: Expr, stored: Expr, args: Expr) -> Expr:
+    """What is stored is a record, or a Python function of `x` and `out` for an `out` of None."""
+    result = b.variable("result", const(0))
+    with b.when(b.get(stored, objects.TYPE).eq(b.get(python, Python.RECORD))):
+        b.assign(result, b.call("execute", python, stored, b.get(args, 0), b.get(args, 1), 0, 0))
+    with b.otherwise():
+        b.external("Py_IncRef", stored)
+        b.assign(result, b.external("PyObject_Vectorcall", stored, args, 2, 0))
+        b.external("Py_DecRef", stored)
+    return b.read(result)
 
 
 def _recall() -> Function:
@@ -165,7 +181,7 @@ def _recall() -> Function:
             with b.when(_overlap(b, launch, x, out)):
                 b.assign(record, 0)
         with b.when(b.read(record).ne(0)):
-            b.assign(result, b.call("execute", python, b.read(record), x, out))
+            b.assign(result, _run_stored(b, python, b.read(record), args))
         with b.otherwise():
             on_miss = b.get(python, Python.ON_MISS)
             b.assign(result, b.external("PyObject_Vectorcall", on_miss, args, count, 0))

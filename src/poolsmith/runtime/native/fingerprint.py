@@ -38,10 +38,18 @@ def _describe() -> Function:
     with b.loop(0, count) as number, b.when(b.read(cursor) <= limit):
         item = b.get(items, number)
         type = b.get(item, objects.TYPE)
-        is_int, is_float, is_str, is_tuple, is_list = (
+        is_int, is_float, is_str, is_list, is_plain, is_named = (
             b.let(type.eq(b.get(python, name)))
-            for name in (Python.INT, Python.FLOAT, Python.STR, Python.TUPLE, Python.LIST)
+            for name in (
+                Python.INT,
+                Python.FLOAT,
+                Python.STR,
+                Python.LIST,
+                Python.TUPLE,
+                Python.NAMED_TUPLE,
+            )
         )
+        is_tuple = is_plain | is_named
         with b.when(~(is_int | is_float | is_str | is_tuple | is_list)):
             _append(b, cursor, item)
         with b.otherwise():
@@ -59,7 +67,7 @@ def _describe() -> Function:
                 b.external("Py_DecRef", b.get(spare, 0))
             with b.when(is_tuple | is_list):
                 length = b.get(item, objects.LENGTH)
-                _append(b, cursor, length << 2 | _SEQUENCE)
+                _append(b, cursor, length << 3 | is_named.cast(length.type) << 2 | _SEQUENCE)
                 inner = b.variable("inner", item + objects.TUPLE_ITEMS * WORD)
                 with b.when(is_list):
                     b.assign(inner, b.get(item, objects.LIST_ITEMS))

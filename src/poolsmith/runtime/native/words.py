@@ -54,6 +54,8 @@ class Python(IntEnum):
     INT = auto()
     FLOAT = auto()
     STR = auto()
+    NAMED_TUPLE = auto()
+    RECORD = auto()
     BYTE_DTYPE = auto()
     LAUNCHES = auto()
     ON_MISS = auto()

@@ -1,0 +1,164 @@
+"""torch, ONNX Runtime and LiteRT, set up ahead for a case. Tests compare with them too."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flatbuffers
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from ai_edge_litert import schema_py_generated as tflite
+from ai_edge_litert.interpreter import Interpreter
+
+from benchmarks.cases import Case
+
+onnxruntime.disable_telemetry_events()
+
+
+class Runner(NamedTuple):
+    #: What is timed.
+    run: Callable[[], object]
+    #: The result in the case's layout, after a run.
+    result: Callable[[], np.ndarray]
+
+
+def pytorch(case: Case, x: np.ndarray, threads: int, quantized: bool = False) -> Runner | None:
+    if case.dtype == "uint16" or (case.last and case.rank == 1):
+        return None
+    if case.op == "avg" and "int" in case.dtype and not quantized:
+        return None
+    torch.set_num_threads(threads)
+    tensor, function = torch.from_numpy(case.channels_first(x)), case.torch_function()
+    if quantized:
+        tensor = torch._make_per_tensor_quantized_tensor(tensor, *case.quant)
+    elif "int" in case.dtype and case.last and np.prod(case.size) > 127:
+        return None  # This kernel keeps indices in an integer as narrow as the data.
+    if case.is_global and case.op == "avg" and not quantized:
+        axes = tuple(range(2, 2 + case.rank))
+        function = lambda tensor: tensor.mean(axes, keepdim=True)  # noqa: E731
+
+    def result() -> np.ndarray:
+        pooled = function(tensor)
+        return case.in_layout((pooled.int_repr() if quantized else pooled).numpy())
+
+    return Runner(lambda: function(tensor), result)
+
+
+def pytorch_quantized(case: Case, x: np.ndarray, threads: int) -> Runner | None:
+    return pytorch(case, x, threads, quantized=True) if case.dtype == "uint8" else None
+
+
+def _onnx_node(case: Case) -> onnx.NodeProto | None:
+    window = {"kernel_shape": case.kernel, "strides": case.stride, "pads": case.padding * 2}
+    whole = "Global" if case.is_global else ""
+    node, eight_bit = onnx.helper.make_node, case.dtype in ("uint8", "int8")
+    if eight_bit and case.op == "avg":
+        inputs, name = ["x", "x_scale", "x_zero", "y_scale", "y_zero"], f"QLinear{whole}AveragePool"
+        settings = {"channels_last": int(case.last), **({} if whole else window)}
+        return node(name, inputs, ["y"], domain="com.microsoft", **settings)
+    if eight_bit and case.last:
+        return node("NhwcMaxPool", ["x"], ["y"], domain="com.microsoft", **window)
+    if case.last or case.dtype == "uint16":
+        return None
+    if whole and not eight_bit:
+        return node("GlobalMaxPool" if case.op == "max" else "GlobalAveragePool", ["x"], ["y"])
+    return node("MaxPool" if case.op == "max" else "AveragePool", ["x"], ["y"], **window)
+
+
+def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
+    if (node := _onnx_node(case)) is None:
+        return None
+    helper, y = onnx.helper, np.empty(case.out_shape, x.dtype)
+    element = helper.np_dtype_to_tensor_dtype(x.dtype)
+    constants = {}
+    for name, (scale, zero) in (("x", case.quant), ("y", case.out_quant)):
+        constants |= {
+            f"{name}_scale": np.array(scale, np.float32),
+            f"{name}_zero": np.array(zero, x.dtype),
+        }
+    graph = helper.make_graph(
+        [node],
+        "pool",
+        [helper.make_tensor_value_info("x", element, x.shape)],
+        [helper.make_tensor_value_info("y", element, y.shape)],
+        [
+            onnx.numpy_helper.from_array(v, name)
+            for name, v in constants.items()
+            if name in node.input
+        ],
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y", "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    # The binding has only y's address, so the timed call holds on to y itself.
+    return Runner(lambda y=y: session.run_with_iobinding(binding), lambda: y)
+
+
+def _tflite_model(case: Case, x: np.ndarray) -> bytes:
+    def make(kind: Any, **fields: Any) -> Any:
+        made = kind()
+        vars(made).update(fields)
+        return made
+
+    def tensor(shape: tuple[int, ...]) -> Any:
+        scale = make(
+            tflite.QuantizationParametersT,
+            scale=[case.quant.scale],
+            zeroPoint=[case.quant.zero_point],
+        )
+        return make(
+            tflite.TensorT,
+            shape=list(shape),
+            type=getattr(tflite.TensorType, case.dtype.upper()),
+            quantization=None if case.dtype == "float32" else scale,
+        )
+
+    options = make(
+        tflite.Pool2DOptionsT,
+        padding=tflite.Padding.SAME if any(case.padding) else tflite.Padding.VALID,
+        strideH=case.stride[0],
+        strideW=case.stride[1],
+        filterHeight=case.kernel[0],
+        filterWidth=case.kernel[1],
+    )
+    operator = make(
+        tflite.OperatorT,
+        inputs=[0],
+        outputs=[1],
+        builtinOptionsType=tflite.BuiltinOptions.Pool2DOptions,
+        builtinOptions=options,
+    )
+    tensors = [tensor(x.shape), tensor(case.out_shape)]
+    graph = make(tflite.SubGraphT, tensors=tensors, inputs=[0], outputs=[1], operators=[operator])
+    code = getattr(tflite.BuiltinOperator, "MAX_POOL_2D" if case.op == "max" else "AVERAGE_POOL_2D")
+    model = make(
+        tflite.ModelT,
+        version=3,
+        operatorCodes=[make(tflite.OperatorCodeT, builtinCode=code, deprecatedBuiltinCode=code)],
+        subgraphs=[graph],
+        buffers=[tflite.BufferT()],
+    )
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def xnnpack(case: Case, x: np.ndarray, threads: int) -> Runner | None:
+    if not case.last or case.rank != 2 or case.dtype not in ("float32", "uint8", "int8", "int16"):
+        return None
+    # The format has only SAME padding, with an odd cell at the end. Mirroring puts it at the start.
+    axes = zip((1, 2), case.size, case.kernel, case.stride, case.padding, strict=True)
+    pads = {axis: ((case.out_shape[axis] - 1) * s + k - n, p) for axis, n, k, s, p in axes if p}
+    mirrored = tuple(axis for axis, (total, before) in pads.items() if total // 2 != before)
+    interpreter = Interpreter(model_content=_tflite_model(case, x), num_threads=threads)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, np.ascontiguousarray(np.flip(x, mirrored)))
+    return Runner(interpreter.invoke, lambda: np.flip(interpreter.get_tensor(1), mirrored))

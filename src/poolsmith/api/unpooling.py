@@ -1,0 +1,117 @@
+"""Puts pooled values back where their indices say, among zeros."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from poolsmith.api.dense import dispatcher, layout_of, thread_count
+from poolsmith.arrays.host import Array, input_array
+from poolsmith.errors import bad_type, bad_value
+from poolsmith.geometry.window import Window
+from poolsmith.plan.kernels import compiled
+from poolsmith.plan.layouts import check_fits_memory
+from poolsmith.plan.pooling import BYTES_PER_CYCLE
+from poolsmith.problem import arguments
+from poolsmith.problem.axes import pooled_axes
+from poolsmith.problem.canonical import memory_order
+from poolsmith.problem.options import Options, plain
+from poolsmith.problem.windows import resolve_windows
+from poolsmith.runtime.host import host_target
+from poolsmith.runtime.launch import Work, make_record
+from poolsmith.runtime.lock import ENGINE_LOCK
+from poolsmith.schedule.scatter import Scatter
+
+
+def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool) -> Array:
+    y, indices, input_size = input_array(y, "y"), input_array(indices, "indices"), plain(input_size)
+    arguments.dtype("y.dtype", y.dtype)
+    if indices.dtype.kind not in "iu":
+        raise bad_type("indices.dtype", indices.dtype, "must be an integer type")
+    if indices.shape != y.shape:
+        raise bad_value("indices.shape", indices.shape, f"must be the shape of y, {y.shape}")
+    entries = len(input_size) if arguments.is_sequence(input_size) else None
+    axes = pooled_axes(y.ndim, options.axes, options.layout, entries)
+    shape = _full_shape(y.shape, axes, input_size)
+    check_fits_memory(shape, y.dtype)
+    axes.sort()
+    if indices.dtype.kind == "u":
+        if not knows_windows:
+            rule = "these are window indices, which only Pool.unpool can place"
+            raise bad_type("indices.dtype", indices.dtype, rule)
+        indices = _from_tap_numbers(indices, resolve_windows(options, shape))
+    cells = math.prod(shape[axis] for axis in axes)
+    for extreme in (indices.min(initial=-1), indices.max(initial=-1)):
+        if not -1 <= extreme < cells:
+            raise bad_value("indices", int(extreme), f"must be -1 or lie in [0, {cells})")
+    return _scatter(y, indices, shape, axes, thread_count(options.threads))
+
+
+def _full_shape(shape: tuple[int, ...], axes: list[int], input_size: Any) -> tuple[int, ...]:
+    """`input_size` is the size of each pooled axis, or the input's whole shape."""
+    sizes = arguments.one_or_each("input_size", input_size, partial(arguments.integer, least=0))
+    sizes = sizes if isinstance(sizes, list) else [sizes] * len(axes)
+    pooled = sizes if len(sizes) == len(axes) else [sizes[i] for i in axes if i < len(sizes)]
+    found = dict(zip(axes, pooled, strict=False))
+    full = tuple(found.get(axis, size) for axis, size in enumerate(shape))
+    if len(sizes) != len(axes) and tuple(sizes) != full:
+        rule = f"must give the {len(axes)} pooled axes, or a whole shape whose other axes are y's"
+        raise bad_value("input_size", input_size, rule)
+    return full
+
+
+def _from_tap_numbers(numbers: Array, windows: dict[int, Window]) -> Array:
+    named = numbers != np.iinfo(numbers.dtype).max
+    taps = math.prod(window.kernel for window in windows.values())
+    if (most := numbers.max(initial=0, where=named)) >= taps:
+        raise bad_value("indices", int(most), f"a window has only {taps} taps")
+    rest, flat, weight = (
+        np.where(named, numbers, 0).astype(np.int64),
+        np.zeros_like(numbers, np.int64),
+        1,
+    )
+    for axis, window in sorted(windows.items(), reverse=True):
+        if window.count != numbers.shape[axis]:
+            rule = (
+                f"gives {window.count} windows along axis {axis}, where y has {numbers.shape[axis]}"
+            )
+            raise bad_value("input_size", window.size, rule)
+        outputs = np.arange(window.count).reshape(-1, *[1] * (numbers.ndim - 1 - axis))
+        rest, tap = np.divmod(rest, window.kernel)
+        first, stop = window.taps(outputs)
+        cell = window.position(outputs) + tap * window.dilation
+        absent = (tap < first) | (tap >= stop)
+        if window.fill == "constant":
+            absent |= (cell < 0) | (cell >= window.size)
+        if (absent & named).any():
+            raise bad_value(
+                "indices", int(numbers[absent & named][0]), "names a tap outside the input"
+            )
+        flat += window.source(cell) * weight
+        weight *= window.size
+    return np.where(named, flat, -1)
+
+
+def _scatter(
+    y: Array, indices: Array, shape: tuple[int, ...], axes: list[int], threads: int
+) -> Array:
+    wanted = order = memory_order(y.shape, y.strides)
+    first = order.index(axes[0])
+    if order[first : first + len(axes)] != axes:
+        order = [axis for axis in order if axis not in axes] + axes
+        first = len(order) - len(axes)
+    values = np.ascontiguousarray(y.transpose(order), y.dtype.type)
+    named = np.ascontiguousarray(indices.transpose(order), np.int64)
+    result = np.empty([shape[axis] for axis in order], values.dtype)
+    if result.size:
+        inner = math.prod(values.shape[first + len(axes) :])
+        counts = [math.prod(sizes[axis] for axis in axes) for sizes in (y.shape, shape)]
+        with ENGINE_LOCK:
+            recipe = Scatter(y.itemsize, host_target())
+        cycles = 2 * y.size + result.nbytes / BYTES_PER_CYCLE
+        work = Work(partial(compiled, recipe), 0, math.prod(values.shape[:first]), 0, cycles)
+        record = make_record(work, layout_of(values), layout_of(result), threads)
+        dispatcher().launch(record, values, result, named, np.array([*counts, inner], np.int64))
+    result = result.transpose(np.argsort(order))
+    return np.ascontiguousarray(result.transpose(wanted)).transpose(np.argsort(wanted))

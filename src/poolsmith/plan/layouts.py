@@ -1,0 +1,70 @@
+"""How a call's arrays lie in memory, and the canonical problem that this makes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from poolsmith.errors import PoolValueError
+from poolsmith.problem.canonical import dense_strides, memory_order
+from poolsmith.problem.problem import Problem
+from poolsmith.problem.spec import Spec
+from poolsmith.runtime.host import memory_bytes
+from poolsmith.runtime.launch import Layout
+
+
+def check_fits_memory(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
+    # Overcommitted memory would be granted, and the process killed as the kernel filled it.
+    most = memory_bytes() if all(shape) else 1 << 62
+    if math.prod(size or 1 for size in shape) * dtype.itemsize > most:
+        raise PoolValueError(
+            f"a {dtype} array of shape {tuple(shape)} is larger than this machine's memory; "
+            "check the sizes and padding, or pass a memory-mapped array as out="
+        )
+
+
+def dense_layout(dtype: np.dtype[Any], shape: Sequence[int], order: Sequence[int]) -> Layout:
+    check_fits_memory(shape, dtype)
+    strides = (stride * dtype.itemsize for stride in dense_strides(shape, order))
+    return Layout(dtype, tuple(shape), tuple(strides))
+
+
+def result_layout(spec: Spec, x: Layout) -> Layout:
+    """A dense result in the input's memory order."""
+    counts = [window.count for window in spec.windows]
+    strides = dense_layout(spec.out_dtype, counts, memory_order(x.shape, x.strides)).strides
+    return Layout(spec.out_dtype, spec.out_shape, tuple(strides[i] for i in spec.kept_axes))
+
+
+def index_layout(problem: Problem, y: Layout) -> Layout:
+    dtype = np.dtype(f"{problem.index_type.kind}{problem.index_type.bits}")
+    check_fits_memory(y.shape, dtype)
+    return Layout(dtype, y.shape, tuple(s // y.dtype.itemsize * dtype.itemsize for s in y.strides))
+
+
+def writes_directly(spec: Spec, x: Layout, out: Layout) -> bool:
+    """Whether a kernel can store whole vectors into `out`, with its axes in the input's order."""
+    if not out.dtype.isnative:
+        return False
+    strides, span = _spread_strides(spec, out), None
+    for axis in reversed(memory_order(x.shape, x.strides)):
+        count, stride = spec.windows[axis].count, strides[axis]
+        if count > 1:
+            step, misfit = divmod(stride, out.dtype.itemsize)
+            if misfit or (step != 1 if span is None else step < span):
+                return False
+            span = (span or 1) + (count - 1) * step
+    return True
+
+
+def problem_of(spec: Spec, x: Layout, y: Layout) -> Problem:
+    in_strides = [stride // x.dtype.itemsize for stride in x.strides]
+    out_strides = [stride // y.dtype.itemsize for stride in _spread_strides(spec, y)]
+    return spec.problem(memory_order(x.shape, x.strides), in_strides, out_strides)
+
+
+def _spread_strides(spec: Spec, y: Layout) -> Sequence[int]:
+    """The result's strides, with one for each axis of the input."""
+    kept = dict(zip(spec.kept_axes, y.strides, strict=True))
+    return [kept.get(axis, 0) for axis in range(len(spec.windows))]
