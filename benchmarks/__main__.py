@@ -5,7 +5,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import overheads, speed
+from benchmarks import overheads, scaling, speed
 from benchmarks.cases import WORKLOADS, random_cases, read_cases
 from poolsmith.runtime.host import host_target
 
@@ -17,6 +17,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, help="draw random shapes instead")
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument(
+        "--scaling", action="store_true", help="time passing shapes and long windows"
+    )
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]
@@ -27,6 +30,10 @@ def main() -> None:
     gc.freeze()  # A full collection of the peers' modules would be charged to whoever was running.
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["POOLSMITH_CACHE_DIR"] = empty_cache
+        if args.scaling:
+            scaling.report_passing_shapes()
+            scaling.report_long_windows()
+            return
         overheads.report_compiling(cases)
         print(f"kernels for {host_target().cpu}, {8 * host_target().vector_bytes}-bit vectors")
         overheads.report_dispatch()

@@ -4,6 +4,7 @@ import csv
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ WORKLOADS = Path(__file__).with_name("workloads.csv")
 @dataclass(frozen=True)
 class Case:
     name: str
+    #: max, avg, argmax, lp, adaptive_avg or adaptive_max, whose kernel is the output's size; or
+    #: grad_ before one of those.
     op: str
     dtype: str
     layout: str
@@ -40,6 +43,14 @@ class Case:
         return len(self.size)
 
     @property
+    def is_gradient(self) -> bool:
+        return self.op.startswith("grad_")
+
+    @property
+    def forward(self) -> str:
+        return self.op.removeprefix("grad_")
+
+    @property
     def is_global(self) -> bool:
         return self.kernel == self.size and not any(self.padding)
 
@@ -49,6 +60,8 @@ class Case:
 
     @property
     def out_shape(self) -> tuple[int, ...]:
+        if "adaptive" in self.op:
+            return self._shape(self.kernel)
         axes = zip(self.size, self.kernel, self.stride, self.padding, strict=True)
         return self._shape([(n + 2 * p - k) // s + 1 for n, k, s, p in axes])
 
@@ -70,23 +83,64 @@ class Case:
     def in_layout(self, channels_first: np.ndarray) -> np.ndarray:
         return np.moveaxis(channels_first, 1, -1) if self.last else channels_first
 
-    def torch_function(self) -> Callable[[torch.Tensor], torch.Tensor]:
-        function = getattr(torch.nn.functional, f"{self.op}_pool{self.rank}d")
-        extra = (False, False) if self.op == "avg" else ()
-        arguments = (self.kernel, self.stride, self.padding, *extra)
+    def upstream(self) -> np.ndarray:
+        return np.random.default_rng(1).standard_normal(self.out_shape, np.float32)
+
+    def torch_function(self) -> Callable[[torch.Tensor], Any]:
+        """The forward pass."""
+        geometry = self.kernel, self.stride, self.padding
+        name, arguments = {
+            "max": ("max", geometry),
+            "avg": ("avg", (*geometry, False, False)),
+            "argmax": ("max", (*geometry, 1, False, True)),
+            "lp": ("lp", (2, self.kernel, self.stride)),
+        }.get(self.forward, (self.forward, (self.kernel,)))
+        function = getattr(torch.nn.functional, f"{name}_pool{self.rank}d")
         return lambda tensor: function(tensor, *arguments)
 
     def expected(self, x: np.ndarray) -> np.ndarray:
-        """The result in float64, unrounded."""
-        wide = torch.from_numpy(self.channels_first(x).astype(np.float64))
-        return self.in_layout(self.torch_function()(wide).numpy())
+        """The result in float64, unrounded; for argmax, the indices."""
+        wide = self.channels_first(x).astype(np.float64)
+        if self.op == "max":
+            return self.in_layout(self._fold(wide, np.maximum, -np.inf))
+        if self.op == "avg":
+            taps = self._fold(np.ones((1, 1, *self.size)), np.add, 0)
+            return self.in_layout(self._fold(wide, np.add, 0) / taps)
+        tensor = torch.from_numpy(wide).requires_grad_(self.is_gradient)
+        result = self.torch_function()(tensor)
+        if self.is_gradient:
+            result.backward(torch.from_numpy(self.channels_first(self.upstream())).double())
+            result = tensor.grad
+        return self.in_layout((result[1] if self.op == "argmax" else result).numpy())
 
-    def poolsmith(self, x: np.ndarray, threads: int) -> Callable[[], np.ndarray]:
+    def _fold(self, x: np.ndarray, combine: np.ufunc, identity: float) -> np.ndarray:
+        for axis, (k, s, p) in enumerate(
+            zip(self.kernel, self.stride, self.padding, strict=True), 2
+        ):
+            pads = [(p, p) if i == axis else (0, 0) for i in range(x.ndim)]
+            padded = np.moveaxis(np.pad(x, pads, constant_values=identity), axis, 0)
+            taps = (padded[tap : len(padded) - k + tap + 1 : s] for tap in range(k))
+            x = np.moveaxis(reduce(combine, taps), 0, axis)
+        return x
+
+    def poolsmith(self, x: np.ndarray, threads: int) -> Callable[[], Any]:
         """A call to the public function, which allocates its result."""
-        function = ps.max_pool if self.op == "max" else ps.avg_pool
-        space = "DHW"[-self.rank :]
+        space, op = "DHW"[-self.rank :], self.forward.split("_")[-1]
         layout = f"N{space}C" if self.last else f"NC{space}"
         kernel, stride, padding = self.kernel, self.stride, self.padding
+        if self.is_gradient:
+            make, geometry = (
+                (ps.Pool.adaptive, ()) if "adaptive" in self.op else (ps.Pool, (stride, padding))
+            )
+            return partial(
+                make(op, kernel, *geometry, layout=layout, threads=threads).grad, x, self.upstream()
+            )
+        if "adaptive" in self.op:
+            return lambda: ps.adaptive_pool(x, op, kernel, layout=layout, threads=threads)
+        if op == "argmax":
+            options = {"layout": layout, "threads": threads, "return_indices": True}
+            return lambda: ps.max_pool(x, kernel, stride, padding, **options)
+        function = getattr(ps, f"{op}_pool")
         return lambda: function(x, kernel, stride, padding, layout=layout, threads=threads)
 
 
@@ -107,7 +161,7 @@ def _expand(row: dict[str, str]) -> Iterator[Case]:
 def read_cases(path: Path, chosen_set: str) -> list[Case]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         rows = [row for row in csv.DictReader(file) if row["set"] == chosen_set]
-    return [case for row in rows if row["op"] in ("max", "avg") for case in _expand(row)]
+    return [case for row in rows for case in _expand(row)]
 
 
 def random_cases(seed: int, count: int = 12) -> list[Case]:

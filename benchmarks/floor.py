@@ -29,8 +29,10 @@ def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
     width = target.vector_bytes
     source, sink = _aligned(x), _aligned(np.empty(out_bytes + CACHE_LINE, np.uint8))
     # A step reads and writes whole vectors in about the arrays' proportion, and never overruns.
-    ratio = Fraction(x.nbytes, out_bytes).limit_denominator(8)
-    reads, writes = (n * max(1, 8 // ratio.numerator) for n in ratio.as_integer_ratio())
+    larger, smaller = sorted((x.nbytes, out_bytes), reverse=True)
+    ratio = Fraction(larger, smaller).limit_denominator(8)
+    counts = [n * max(1, 8 // ratio.numerator) for n in ratio.as_integer_ratio()]
+    reads, writes = counts if x.nbytes >= out_bytes else counts[::-1]
     steps = min(source.size // (reads * width), sink.size // (writes * width))
 
     b = Builder()

@@ -21,11 +21,10 @@ def report_compiling(cases: Sequence[Case]) -> None:
     times = {}
     for case in cases:
         call, marks = case.poolsmith(case.data(), 1), [time.perf_counter()]
-        for _ in range(2):
+        for _ in range(5):  # A shape may first run on the indirect kernel, and compile later.
             call()
             marks.append(time.perf_counter())
-        first, repeated = np.diff(marks)
-        times[case] = (first - repeated) * 1e3
+        times[case] = np.ptp(np.diff(marks)) * 1e3
     worst = max(times, key=times.__getitem__)
     median = statistics.median(times.values())
     print(f"compiling: median {median:.0f} ms, worst {times[worst]:.0f} ms ({worst})")
@@ -49,14 +48,13 @@ def report_dispatch() -> None:
 
 
 def report_memory(cases: Sequence[Case]) -> None:
-    """Scratch comes from Python's raw allocator, so tracemalloc sees it."""
+    """Scratch comes from Python's raw allocator, so tracemalloc sees it. Kernels must be warm."""
     extra = {}
     for case in cases:
         call = case.poolsmith(case.data(), 1)
-        call()
         tracemalloc.start()
-        result = call()
-        extra[case] = tracemalloc.get_traced_memory()[1] - result.nbytes
+        results = call() if case.op == "argmax" else (call(),)
+        extra[case] = tracemalloc.get_traced_memory()[1] - sum(r.nbytes for r in results)
         tracemalloc.stop()
     worst = max(extra, key=extra.__getitem__)
     print(f"memory beyond input and output, per thread: at most {extra[worst]:,} bytes ({worst})")

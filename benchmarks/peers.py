@@ -12,14 +12,18 @@ from benchmarks.runtimes import Runner, ort, pytorch, pytorch_quantized, xnnpack
 
 
 def open_vino(case: Case, x: np.ndarray, threads: int) -> Runner | None:
-    if case.dtype not in ("float32", "uint8", "int8"):
+    if case.dtype not in ("float32", "uint8", "int8") or case.is_gradient or case.op == "lp":
         return None
     parameter = node = ov_ops.parameter(x.shape, x.dtype)
     if case.last:
         node = ov_ops.transpose(node, np.array([0, case.rank + 1, *range(1, case.rank + 1)]))
     stride, pads, kernel = list(case.stride), list(case.padding), list(case.kernel)
-    if case.op == "max":
-        node = ov_ops.max_pool(node, stride, [1] * case.rank, pads, pads, kernel).output(0)
+    if "adaptive" in case.op:
+        index_type = ["i32"] if "max" in case.op else []
+        node = getattr(ov_ops, f"{case.op}_pool")(node, np.int32(kernel), *index_type).output(0)
+    elif "max" in case.op:
+        pooled = ov_ops.max_pool(node, stride, [1] * case.rank, pads, pads, kernel, axis=2)
+        node = pooled.output(int(case.op == "argmax"))
     else:
         node = ov_ops.avg_pool(node, stride, pads, pads, kernel, exclude_pad=True).output(0)
     if case.last:

@@ -23,6 +23,17 @@ class Runner(NamedTuple):
     result: Callable[[], np.ndarray]
 
 
+def _torch_gradient(case: Case, forward: Callable[..., Any]) -> Callable[..., torch.Tensor]:
+    """From the input and the upstream gradient, with a forward pass only where one is needed."""
+    upstream, aten = torch.from_numpy(case.channels_first(case.upstream())), torch.ops.aten
+    if case.forward == "avg":
+        geometry = case.kernel, case.stride, case.padding
+        return lambda x: aten.avg_pool2d_backward(upstream, x, *geometry, False, False, None)
+    if case.forward == "adaptive_avg":
+        return lambda x: aten._adaptive_avg_pool2d_backward(upstream, x)
+    return lambda x: torch.autograd.grad(forward(x.requires_grad_()), x, upstream)[0]
+
+
 def pytorch(case: Case, x: np.ndarray, threads: int, quantized: bool = False) -> Runner | None:
     if case.dtype == "uint16" or (case.last and case.rank == 1):
         return None
@@ -34,12 +45,14 @@ def pytorch(case: Case, x: np.ndarray, threads: int, quantized: bool = False) ->
         tensor = torch._make_per_tensor_quantized_tensor(tensor, *case.quant)
     elif "int" in case.dtype and case.last and np.prod(case.size) > 127:
         return None  # This kernel keeps indices in an integer as narrow as the data.
-    if case.is_global and case.op == "avg" and not quantized:
+    if case.is_gradient:
+        function = _torch_gradient(case, function)
+    elif case.is_global and case.op == "avg" and not quantized:
         axes = tuple(range(2, 2 + case.rank))
         function = lambda tensor: tensor.mean(axes, keepdim=True)  # noqa: E731
 
     def result() -> np.ndarray:
-        pooled = function(tensor)
+        pooled = function(tensor)[1] if case.op == "argmax" else function(tensor)
         return case.in_layout((pooled.int_repr() if quantized else pooled).numpy())
 
     return Runner(lambda: function(tensor), result)
@@ -59,8 +72,11 @@ def _onnx_node(case: Case) -> onnx.NodeProto | None:
         return node(name, inputs, ["y"], domain="com.microsoft", **settings)
     if eight_bit and case.last:
         return node("NhwcMaxPool", ["x"], ["y"], domain="com.microsoft", **window)
-    if case.last or case.dtype == "uint16":
+    if case.last or case.dtype == "uint16" or case.op not in ("max", "avg", "argmax", "lp"):
         return None
+    if case.op in ("argmax", "lp"):
+        name, outputs = ("LpPool", ["y"]) if case.op == "lp" else ("MaxPool", ["y", "indices"])
+        return node(name, ["x"], outputs, **window)
     if whole and not eight_bit:
         return node("GlobalMaxPool" if case.op == "max" else "GlobalAveragePool", ["x"], ["y"])
     return node("MaxPool" if case.op == "max" else "AveragePool", ["x"], ["y"], **window)
@@ -88,6 +104,11 @@ def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
             if name in node.input
         ],
     )
+    indices = np.empty(y.shape, np.int64)
+    if case.op == "argmax":
+        graph.output.append(
+            helper.make_tensor_value_info("indices", onnx.TensorProto.INT64, y.shape)
+        )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
     options = onnxruntime.SessionOptions()
@@ -97,9 +118,13 @@ def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
     )
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
-    binding.bind_output("y", "cpu", 0, y.dtype, y.shape, y.ctypes.data)
-    # The binding has only y's address, so the timed call holds on to y itself.
-    return Runner(lambda y=y: session.run_with_iobinding(binding), lambda: y)
+    for name, array in zip(node.output, (y, indices), strict=False):
+        binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    # The binding has only addresses, so the timed call holds on to the arrays themselves.
+    return Runner(
+        lambda _=(y, indices): session.run_with_iobinding(binding),
+        lambda: indices % np.prod(case.size) if case.op == "argmax" else y,
+    )
 
 
 def _tflite_model(case: Case, x: np.ndarray) -> bytes:
@@ -152,6 +177,8 @@ def _tflite_model(case: Case, x: np.ndarray) -> bytes:
 
 
 def xnnpack(case: Case, x: np.ndarray, threads: int) -> Runner | None:
+    if case.op not in ("max", "avg"):
+        return None
     if not case.last or case.rank != 2 or case.dtype not in ("float32", "uint8", "int8", "int16"):
         return None
     # The format has only SAME padding, with an odd cell at the end. Mirroring puts it at the start.

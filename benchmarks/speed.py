@@ -1,6 +1,7 @@
 """Throughput against the fastest peer of each case, with every result checked first."""
 
 import statistics
+import timeit
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from benchmarks.cases import Case
 from benchmarks.floor import floor
 from benchmarks.peers import PEERS
 from benchmarks.timing import race
+
+#: A peer that takes longer than this is timed only once.
+_HOPELESS_SECONDS = 0.5
 
 
 class Outcome(NamedTuple):
@@ -26,9 +30,9 @@ class Outcome(NamedTuple):
 def _is_right(case: Case, result: np.ndarray, expected: np.ndarray, ours: bool) -> bool:
     if result.shape != expected.shape:
         return False
-    if case.op == "max":
+    if case.op in ("max", "argmax", "adaptive_max"):
         return np.array_equal(result, expected)
-    if not ours:
+    if not ours and case.op == "avg":
         # Peers round integers in their own ways, and OpenCV reflects the border instead.
         inner = tuple(slice(p, -p or None) for p in case.padding)
         result, expected = (case.channels_first(a)[(..., *inner)] for a in (result, expected))
@@ -42,17 +46,21 @@ def _is_right(case: Case, result: np.ndarray, expected: np.ndarray, ours: bool) 
 def measure(case: Case, threads: int) -> Outcome:
     x = case.data()
     ours, expected = case.poolsmith(x, threads), case.expected(x)
-    if not _is_right(case, ours(), expected, ours=True):
+    results = ours() if case.op == "argmax" else (ours(),)
+    if not _is_right(case, results[-1], expected, ours=True):
         raise SystemExit(f"poolsmith is wrong on {case}")
-    contenders = {"ours": ours, "floor": floor(x, ours().nbytes, threads)}
+    # The gradient of an average does not read the input.
+    read, hopeless = case.upstream() if case.is_gradient and "avg" in case.op else x, {}
+    contenders = {"ours": ours, "floor": floor(read, sum(r.nbytes for r in results), threads)}
     for name, set_up in PEERS.items():
         if runner := set_up(case, x, threads):
-            runner.run()
-            if _is_right(case, runner.result(), expected, ours=False):
+            if (once := timeit.timeit(runner.run, number=1)) > _HOPELESS_SECONDS:
+                hopeless[name] = once
+            elif _is_right(case, runner.result(), expected, ours=False):
                 contenders[name] = runner.run
             else:
                 print(f"({name} is left out of {case}: its result is wrong)")
-    times = race(contenders, threads)
+    times = race(contenders, threads) | hopeless
     return Outcome(case, times.pop("ours"), times.pop("floor"), times)
 
 

@@ -73,5 +73,6 @@ def test_the_transpose_links_each_cell_to_the_windows_that_hold_it():
             for offset, q in itertools.product(phase.offsets, range(phase.window.count))
             for j in phase.window.cells(q, 1)
         ]
-        real = sorted(link for link in links if 0 <= link[1] < window.count)
-        assert real == sorted((cell, j) for j, (cells, *_) in enumerate(expected) for cell in cells)
+        assert sorted(links) == sorted(
+            (cell, j) for j, (cells, *_) in enumerate(expected) for cell in cells
+        )

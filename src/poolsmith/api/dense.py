@@ -26,7 +26,7 @@ def dispatcher() -> Dispatcher:
 
 @cache
 def _only_dispatcher() -> Dispatcher:
-    return Dispatcher(_pool, Quant)
+    return Dispatcher(_pool, tuple(Options(None, None)), Quant)
 
 
 def layout_of(array: Array) -> Layout:

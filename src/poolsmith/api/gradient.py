@@ -2,37 +2,45 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
-from poolsmith.api.dense import dispatcher, thread_count
+from poolsmith.api.dense import dispatcher, layout_of, thread_count
 from poolsmith.arrays.host import Array, input_array
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.plan.gathering import gathering
-from poolsmith.plan.layouts import dense_layout
 from poolsmith.problem import arguments
-from poolsmith.problem.canonical import memory_order
 from poolsmith.problem.options import Narrow, Options
 from poolsmith.problem.spec import Spec
-from poolsmith.runtime.launch import Layout
+
+
+@lru_cache(maxsize=128)
+def _checked(
+    options: Options, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> tuple[Spec, Options]:
+    """The spec, and options for the forward passes that a gradient needs."""
+    spec = Spec.of(options, shape, dtype)
+    for name, chosen in (("x.dtype", dtype), ("dtype", spec.out_dtype)):
+        if chosen.kind in "biu":
+            raise bad_type(name, chosen, "only floats have a gradient")
+    working = np.float64 if dtype.itemsize == 8 else np.float32
+    return spec, options._replace(return_indices=False, dtype=working, clamp=None)
 
 
 def gradient(options: Options, x: Any, grad_output: Any) -> Array:
+    """The options are those of a `Pool`."""
     x, upstream = input_array(x), input_array(grad_output, "grad_output")
-    spec = Spec.of(options, x.shape, x.dtype)
-    for name, dtype in (("x.dtype", x.dtype), ("dtype", spec.out_dtype)):
-        if "float" not in dtype.name:
-            raise bad_type(name, dtype, "only floats have a gradient")
-    arguments.dtype("grad_output.dtype", upstream.dtype)
+    spec, options = _checked(options, x.shape, x.dtype)
+    if upstream.dtype != x.dtype:
+        arguments.dtype("grad_output.dtype", upstream.dtype)
     if upstream.shape != spec.out_shape:
         rule = f"must be the result's shape, {spec.out_shape}"
         raise bad_value("grad_output.shape", upstream.shape, rule)
     if not x.size:
         return np.zeros(x.shape, x.dtype.type)
-    upstream = upstream.astype(np.float64 if x.itemsize == 8 else np.float32, copy=False)
-    options = options._replace(return_indices=False, dtype=upstream.dtype.type, clamp=None)
+    upstream = upstream.astype(options.dtype, copy=False)
     low, high = spec.encoding.clamp
     with np.errstate(all="ignore"):
         if (low, high) != (None, None):
@@ -41,7 +49,7 @@ def gradient(options: Options, x: Any, grad_output: Any) -> Array:
                 y > (math.inf if high is None else high)
             )
             upstream = np.where(cut, 0, upstream)
-        if any(window.filled for window in spec.windows):
+        if options.pad_mode != "ignore":
             return _through_filled_pads(options, spec, x, upstream)
         return _BY_OP[spec.method.op](options, spec, x, upstream)
 
@@ -51,35 +59,18 @@ def _forward(options: Options, x: Array, **changes: Any) -> Any:
 
 
 def _gather(
-    options: Options, spec: Spec, x: Array, values: Array, routes: Array | None = None
+    options: Options, spec: Spec, x: Array, *sources: Array, divisor: int | None = None
 ) -> Array:
-    """Sum `values` over the windows that hold each cell; with `routes`, over those that name it."""
-    order, dtypes = tuple(memory_order(x.shape, x.strides)), (values.dtype, np.dtype(x.dtype.type))
-    pooled, threads = tuple(sorted(spec.pooled_axes)), thread_count(options.threads)
-    plan = gathering(spec.windows, pooled, order, dtypes, routes is not None, threads)
-
-    def flat_and_padded(array: Array) -> Array:
-        if array.shape != plan.padded_shape:
-            padded = _new(dense_layout(array.dtype, plan.padded_shape, order))
-            for axis, inside in enumerate(plan.inside):
-                for outside in (slice(inside.start), slice(inside.stop, None)):
-                    padded[(slice(None),) * axis + (outside,)] = 0
-            padded[plan.inside], array = array, padded
-        return array.transpose(order).ravel()
-
-    sources = [flat_and_padded(array) for array in (values, routes) if array is not None]
-    result = _new(dense_layout(dtypes[1], x.shape, order))
-    flat, launch = result.transpose(order).ravel(), dispatcher().launch
+    """Sum a source over the windows that hold each cell; or, given indices, that name it."""
+    threads, launch = thread_count(options.threads), dispatcher().launch
+    plan = gathering(spec, layout_of(x), sources[0].dtype, len(sources) > 1, divisor, threads)
+    first, *more = (np.ascontiguousarray(source.transpose(plan.order)) for source in sources)
+    result: Array = launch(plan.allocator, x, None)
     if not plan.complete:
-        flat.fill(0)
+        result.fill(0)
     for piece in plan.pieces:
-        first, *more = (source[piece.source :] for source in sources)
-        launch(piece.record, first, flat[piece.destination :], *more)
+        launch(piece, first, result, *more)
     return result
-
-
-def _new(layout: Layout) -> Array:
-    return np.ndarray(layout.shape, layout.dtype, strides=layout.strides)
 
 
 def _of_extreme(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:
@@ -87,26 +78,35 @@ def _of_extreme(options: Options, spec: Spec, x: Array, upstream: Array) -> Arra
     return _gather(options, spec, x, upstream, routes)
 
 
-def _of_sum(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:
-    result = _gather(options, spec, x, upstream)
+def _of_sum(
+    options: Options, spec: Spec, x: Array, upstream: Array, divisor: int | None = None
+) -> Array:
+    result = _gather(options, spec, x, upstream, divisor=divisor)
     if spec.method.skip_nan:
         result[x != x] = 0
     return result
 
 
 def _of_average(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:
-    divisor: Any = spec.divisor
-    if divisor is None:
-        factors = (
-            np.reshape(
-                spec.windows[axis].divisors(spec.include_pad), (-1, *[1] * (x.ndim - 1 - axis))
-            )
-            for axis in spec.pooled_axes
-        )
-        divisor = reduce(np.multiply, factors).astype(upstream.dtype)
-        if spec.method.skip_nan:
-            divisor = divisor - _forward(options, x != x, op="sum", count_include_pad=False)
-    return _of_sum(options, spec, x, upstream / divisor)
+    divisors = _divisors(spec)
+    if spec.method.skip_nan and not spec.divisor:
+        divisors = divisors - _forward(options, x != x, op="sum", count_include_pad=False)
+    elif divisors.size == 1 and divisors.item():
+        return _of_sum(options, spec, x, upstream, int(divisors.item()))
+    return _of_sum(options, spec, x, upstream / divisors.astype(upstream.dtype))
+
+
+@lru_cache(maxsize=32)
+def _divisors(spec: Spec) -> Array:
+    """They broadcast against the result, with one entry along an axis where they are all alike."""
+    if spec.divisor:
+        return np.array(spec.divisor)
+    factors = []
+    for axis in spec.pooled_axes:
+        along = spec.windows[axis].divisors(spec.include_pad)
+        along = along[:1] if (along == along[0]).all() else along
+        factors.append(along.reshape(-1, *[1] * (len(spec.windows) - 1 - axis)))
+    return reduce(np.multiply, factors)
 
 
 def _of_norm(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:

@@ -82,11 +82,13 @@ def _located(
     def choosing(test: Callable[[State, State], Expr]) -> Combine:
         return lambda a, b: tuple(select(test(a, b), x, y) for x, y in zip(a, b, strict=True))
 
+    first_of_equals = choosing(lambda a, b: ~beats(b[0], a[0]))
+    shortcut = Shortcut(choosing(wins_among_numbers), _neither_nan, first_of_equals)
     return Reducer(
         (worst, const(numerics.position.highest, numerics.position)),
         lambda stored, position: (decode(stored, source, target), position),
         choosing(wins if source.is_float else wins_among_numbers),
         lambda state, _: from_value(state[0]),
         idempotent=True,
-        shortcut=Shortcut(choosing(wins_among_numbers), _neither_nan) if source.is_float else None,
+        shortcut=shortcut if source.is_float else None,
     )

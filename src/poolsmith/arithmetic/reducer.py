@@ -23,6 +23,8 @@ class Shortcut:
 
     combine: Combine
     both_ordinary: Callable[[State, State], Expr]
+    #: Cheaper still, for when all of the first state's cells come before the second's.
+    combine_later: Combine | None = None
 
 
 @dataclass(frozen=True)

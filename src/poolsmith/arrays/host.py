@@ -1,5 +1,6 @@
 """Whatever holds numbers in this process's memory, as a plain NumPy array over the same bytes."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -13,20 +14,25 @@ Array: TypeAlias = NDArray[Any]
 
 
 def input_array(x: Any, name: str = "x") -> Array:
+    array = x if type(x) is np.ndarray else _converted(x, name)
+    if array.itemsize and math.gcd(*array.strides) % array.itemsize:
+        # Such as a field of packed records. Kernels step in whole elements.
+        return array.copy(order="K")
+    return array
+
+
+def _converted(x: Any, name: str) -> Array:
     if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
         raise PoolTypeError(f"{name} is a lazy Dask collection; compute() it if it fits in memory")
     try:
         converted = _as_numpy(x)
-        _refuse_masks(name, [x, converted])
     except PoolError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
         raise bad_type(name, type(x), f"cannot be read as an array: {error}") from error
-    array = np.asarray(converted)
-    if array.itemsize and any(stride % array.itemsize for stride in array.strides):
-        # Such as a field of packed records. Kernels step in whole elements.
-        return array.copy(order="K")
-    return array
+    _refuse_masks(name, x)
+    _refuse_masks(name, converted)
+    return np.asarray(converted)
 
 
 def output_array(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

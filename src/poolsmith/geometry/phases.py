@@ -15,7 +15,7 @@ from poolsmith.geometry.window import Window, ceil_div
 class Phases(NamedTuple):
     """Cells q*period + r, for r in `offsets`, gather from window q of `window`.
 
-    Its cell 0 is output `first_output`, and it may run past either end of the outputs.
+    That runs over the outputs from `first_output` on.
     """
 
     offsets: range
@@ -25,26 +25,22 @@ class Phases(NamedTuple):
 
 
 def transposed(window: Window) -> list[Phases]:
-    """Cells that are in no window are left out."""
+    """Phases that are in no window are left out."""
     if not window.is_regular:
         return [Phases(range(1), 1, 0, adaptive(window.count, window.size))]
     period = window.stride
     step = window.dilation // math.gcd(period, window.dilation)
 
     def gather(offset: int) -> tuple[int, Window] | None:
-        # Relative to q, the windows that have a tap on this phase.
-        last = (offset + window.before) // period
-        nearby = range(
-            max(ceil_div(offset + window.before - window.extent + 1, period), -window.size),
-            min(last, window.count + step) + 1,
-        )
-        first = next(
-            (j for j in nearby if (offset - window.position(j)) % window.dilation == 0), None
-        )
+        # Relative to q, the windows that have a tap on this phase, as far as they can exist.
+        cells, cell = ceil_div(window.size - offset, period), offset + window.before
+        start = max(ceil_div(cell - window.extent + 1, period), 1 - cells)
+        nearby = range(start, min(cell // period + 1, window.count))
+        first = next((j for j in nearby if (cell - j * period) % window.dilation == 0), None)
         if first is None:
             return None
-        cells, taps = ceil_div(window.size - offset, period), (nearby[-1] - first) // step + 1
-        return first, Window(cells + (taps - 1) * step, cells, taps, 1, step)
+        skipped, taps = max(first, 0), len(range(first, nearby.stop, step))
+        return skipped, Window(window.count - skipped, cells, taps, 1, step, skipped - first)
 
     found = []
     for shared, group in itertools.groupby(range(min(period, window.size)), gather):

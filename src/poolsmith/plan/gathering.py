@@ -12,56 +12,50 @@ from poolsmith.arithmetic.convert import Encoding
 from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.arithmetic.reducer import Method
 from poolsmith.errors import PoolValueError
-from poolsmith.geometry.phases import Phases, transposed
+from poolsmith.geometry.phases import transposed
 from poolsmith.geometry.window import Window
+from poolsmith.plan.layouts import dense_layout
 from poolsmith.plan.pooling import specialised
-from poolsmith.problem.canonical import canonical_axes, dense_strides
+from poolsmith.problem.canonical import canonical_axes, dense_strides, memory_order
 from poolsmith.problem.positions import position_weights
 from poolsmith.problem.problem import Axis, Problem
-from poolsmith.runtime.launch import Layout, Record
+from poolsmith.problem.spec import Spec
+from poolsmith.runtime.launch import Layout, Record, Work, make_record
 
 _MOST_PIECES = 4096
 
 
-class Piece(NamedTuple):
-    record: Record
-    #: Where it starts in the flat arrays that it reads, and in the flat result.
-    source: int
-    destination: int
-
-
 class Gathering(NamedTuple):
-    """What is gathered from is dense, with zeros around it so that no window is clipped."""
-
-    padded_shape: tuple[int, ...]
-    inside: tuple[slice, ...]
-    pieces: tuple[Piece, ...]
+    #: The result's memory order, in which the sources must be dense too.
+    order: tuple[int, ...]
+    #: Allocates the result.
+    allocator: Record
+    pieces: tuple[Record, ...]
     #: Every cell of the result is written.
     complete: bool
 
 
 @lru_cache(maxsize=128)
 def gathering(
-    windows: tuple[Window, ...],
-    pooled: tuple[int, ...],
-    order: tuple[int, ...],
-    dtypes: tuple[np.dtype[Any], np.dtype[Any]],
-    routes: bool,
-    threads: int,
+    spec: Spec, x: Layout, gathered: np.dtype[Any], routes: bool, divisor: int | None, threads: int
 ) -> Gathering:
-    """`dtypes` are those of what is gathered and of the result. Both are in `order` in memory."""
-    phases = [transposed(window) for window in windows]
+    windows, pooled, order = (
+        spec.windows,
+        sorted(spec.pooled_axes),
+        memory_order(x.shape, x.strides),
+    )
+    dtypes = gathered, np.dtype(x.dtype.type)
+    phases = [transposed(window.normalised()) for window in windows]
     if math.prod(map(len, phases)) > _MOST_PIECES:
         raise PoolValueError(
             f"these strides and dilations make over {_MOST_PIECES} kinds of cell, "
             "which is the most that a gradient may have"
         )
-    extents = [_extent(window, found) for window, found in zip(windows, phases, strict=True)]
-    padded, shape = tuple(map(len, extents)), tuple(window.size for window in windows)
-    in_strides, out_strides = dense_strides(padded, order), dense_strides(shape, order)
+    counts, shape = [w.count for w in windows], [w.size for w in windows]
+    in_strides, out_strides = dense_strides(counts, order), dense_strides(shape, order)
     found, position = position_weights([windows[i] for i in pooled], None)
     weights = dict(zip(pooled, found, strict=True)) if routes else {}
-    method = Method("route" if routes else "sum")
+    method = Method("route" if routes else "avg" if divisor else "sum")
     source, result = (FORMATS[dtype.name] for dtype in dtypes)
 
     pieces, written = [], 0
@@ -74,29 +68,25 @@ def gathering(
             )
             axes.append(Axis(Window.unpooled(len(phase.offsets)), 0, step, weight))
         firsts = [phase.offsets.start for phase in chosen]
-        origin = sum(firsts[i] * weight for i, weight in weights.items())
-        canonical = canonical_axes(axes)
         problem = Problem(
-            method, source, False, Encoding(result), canonical, position=position, origin=origin
+            method,
+            source,
+            False,
+            Encoding(result),
+            canonical_axes(axes),
+            divisor=divisor,
+            position=position,
+            in_start=_dot([phase.first_output for phase in chosen], in_strides),
+            out_start=_dot(firsts, out_strides),
+            origin=sum(firsts[i] * weight for i, weight in weights.items()),
         )
         cells = math.prod(axis.window.count for axis in axes)
         layout = Layout(dtypes[1], (cells,), (dtypes[1].itemsize,))
-        starts = (
-            phase.first_output - extent.start for phase, extent in zip(chosen, extents, strict=True)
-        )
-        record = specialised(problem, layout, layout, threads)
-        pieces.append(Piece(record, _dot(list(starts), in_strides), _dot(firsts, out_strides)))
+        pieces.append(specialised(problem, layout, layout, threads))
         written += cells
-    inside = tuple(
-        slice(-e.start, w.count - e.start) for e, w in zip(extents, windows, strict=True)
-    )
-    return Gathering(padded, inside, tuple(pieces), written == math.prod(shape))
-
-
-def _extent(window: Window, phases: Sequence[Phases]) -> range:
-    """The outputs, and whatever the phases read beyond them."""
-    start = min([0, *(phase.first_output for phase in phases)])
-    return range(start, max([window.count, *(p.first_output + p.window.size for p in phases)]))
+    layout = dense_layout(dtypes[1], shape, order)
+    allocator = make_record(Work(), layout, layout, 1)
+    return Gathering(tuple(order), allocator, tuple(pieces), written == math.prod(shape))
 
 
 def _dot(a: Sequence[int], b: Sequence[int]) -> int:

@@ -37,7 +37,10 @@ class Problem:
     #: The stored bits of a constant pad.
     pad_bits: int = 0
     position: Type = I32
-    #: For routing, the position of the first output.
+    #: For one piece of a larger pooling: where it starts in the input and in the result, and the
+    #: position of its first output.
+    in_start: int = 0
+    out_start: int = 0
     origin: int = 0
 
     @property

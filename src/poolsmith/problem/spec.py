@@ -20,7 +20,7 @@ from poolsmith.problem.problem import Axis, Problem
 from poolsmith.problem.windows import resolve_windows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spec:
     method: Method
     in_dtype: np.dtype[Any]

@@ -69,8 +69,11 @@ def _load_library() -> Library:
 class Dispatcher:
     """Workers run its code until the process ends, so it is never freed: make only one."""
 
-    def __init__(self, on_miss: Callable[..., Any], named_tuple: type) -> None:
-        """Options may hold tuples of one named kind, beside plain ones."""
+    def __init__(
+        self, on_miss: Callable[..., Any], defaults: tuple[object, ...], named_tuple: type
+    ) -> None:
+        """`defaults` has an entry for every option. Beside plain tuples, options may hold one kind
+        of named tuple."""
         _python_api("Py_IncRef", None, ctypes.py_object)(self)
         self._library = _load_library()
         self.launches: dict[bytes, Any] = {}
@@ -88,6 +91,7 @@ class Dispatcher:
             Python.STR: str,
             Python.NAMED_TUPLE: named_tuple,
             Python.RECORD: Record,
+            Python.DEFAULTS: defaults,
             Python.BYTE_DTYPE: np.dtype(np.uint8),
             Python.LAUNCHES: self.launches,
             Python.ON_MISS: on_miss,

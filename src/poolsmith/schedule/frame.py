@@ -35,7 +35,9 @@ class Frame:
         constant = any(axis.window.fill == "constant" for axis in problem.axes)
         pad = const(problem.pad_bits, Type("uint", storage.bits)).bitcast(storage)
         first = const(first_position(problem), problem.position) if routes or indices else None
-        self.source = Source((x, *routes), const(0), lift, None, first, (pad,) if constant else ())
+        self.source = Source(
+            (x, *routes), const(problem.in_start), lift, None, first, (pad,) if constant else ()
+        )
         self.sink = Result(y, problem, self.reducer, *indices)
 
     def kernel(self, scratch_bytes: int, status: Expr, *more_buffers: Buffer) -> Kernel:

@@ -76,7 +76,7 @@ class Result:
 
     def _finish(self, b: Builder, tile: Tile, outputs: Outputs) -> None:
         strides = [axis.out_stride for axis in self.problem.axes]
-        base = offset_of(tile, strides)
+        base = offset_of(tile, strides) + self.problem.out_start
         for cells, state in outputs:
             value = self.reducer.finish(state, self._divisor(tile, cells))
             store_cells(b, self.buffer, base, strides, cells, value)

@@ -27,6 +27,8 @@ _TOTALS_BYTES = 16 << 10
 _LEAST_SWEEP_BYTES = 1 << 10
 _BYTES_PER_THREAD = 512 << 10
 _UNROLL = 4
+#: Fitted, as the other prices are. Memory idles while totals are cleared and merged.
+_SWEEPS_PER_RUN = 9
 
 
 class _Vector(NamedTuple):
@@ -140,7 +142,9 @@ def candidates(task: Task) -> Iterator[Streamed]:
     tally = Tally(task, sides)
     tally.loads(1, vectors * taps)
     tally.combines(1, vectors * taps)
-    tally.sweeps(vectors * (taps + 1))
+    # Each run along the outermost axis has totals of its own, to clear and then to merge.
+    runs = taps / max(1, task.windows[task.pooled[0]].most_taps)
+    tally.sweeps(vectors * (taps + _SWEEPS_PER_RUN * runs))
     tally.loop(4 * taps)
     tally.stores(1, vectors)
     tally.traffic(streams=1, step=0)

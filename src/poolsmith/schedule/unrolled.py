@@ -62,6 +62,8 @@ class Unrolled(Strategy):
         watch = _Watch(stage, first_new)
         if watch.shortcut:
             reducer = replace(reducer, combine=watch.shortcut.combine)
+        else:
+            reducer = replace(reducer, shortcut=None)
         if reducer.ordered:
             fetch: Fetch = partial(_fold_in_order, reducer, task, loader)
         else:
@@ -86,7 +88,11 @@ class Unrolled(Strategy):
             if i >= self.lane_axis and fetch is not read:
                 fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
             window, first = task.windows[i], tile[i].like or 0
-            fetch = _remembered(partial(_fold, reducer, task.target.masks, fetch, i, window))
+            along, later = reducer, reducer.shortcut and reducer.shortcut.combine_later
+            if later and fetch is read and task.weights.in_bytes and i < self.lane_axis:
+                # These taps are single cells, in order, and no lane holds the identity.
+                along = replace(reducer, combine=later)
+            fetch = _remembered(partial(_fold, along, task.target.masks, fetch, i, window))
             box[i] = list(range(first, first + tile[i].size))
             strides[i] *= window.stride
         return fetch

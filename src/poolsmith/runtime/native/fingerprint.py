@@ -99,7 +99,15 @@ def _fingerprint() -> Function:
     cursor = b.variable("cursor", start)
     with b.loop(0, ARRAYS) as number:
         _describe_array(b, python, b.get(args, number), cursor)
-    options = args + ARRAYS * WORD
-    end = b.call("describe", python, options, count - ARRAYS, b.read(cursor), limit)
+    # Most options are left at their defaults, and so are left out.
+    defaults = b.get(python, Python.DEFAULTS) + (objects.TUPLE_ITEMS - ARRAYS) * WORD
+    with b.loop(ARRAYS, count) as number:
+        given = b.get(args, number).ne(b.get(defaults, number))
+        with b.when(given & (b.read(cursor) <= limit)):
+            _append(b, cursor, number)
+            b.assign(
+                cursor, b.call("describe", python, args + number * WORD, 1, b.read(cursor), limit)
+            )
+    end = b.read(cursor)
     length = select(end <= limit, end - start, 0)
     return b.returning(b.external("PyBytes_FromStringAndSize", start, length))

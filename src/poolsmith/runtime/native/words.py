@@ -56,6 +56,7 @@ class Python(IntEnum):
     STR = auto()
     NAMED_TUPLE = auto()
     RECORD = auto()
+    DEFAULTS = auto()
     BYTE_DTYPE = auto()
     LAUNCHES = auto()
     ON_MISS = auto()
