@@ -99,6 +99,13 @@ def test_threads_do_not_change_the_bits():
         assert results[0].tobytes() == results[1].tobytes()
 
 
+def test_a_long_window_is_planned_at_once():
+    x = np.broadcast_to(np.float32(1), 2**25)
+    assert (ps.Pool("avg", 2**24).grad(x, [2.0**24, 2.0**25])[2**24 - 1 :][:2] == [1, 2]).all()
+    with pytest.raises(ps.PoolError, match="at most 1024"):
+        ps.Pool("sum", 2**20, dilation=3, output_size=2).grad(x, [1.0, 1.0])
+
+
 def test_a_norm_of_zeros_and_an_empty_batch():
     assert ps.Pool("lp", 2).grad(np.zeros(4), np.ones(2)).tolist() == [0] * 4
     assert ps.Pool("max", 2, axes=1).grad(np.zeros((0, 4)), np.zeros((0, 2))).shape == (0, 4)

@@ -76,7 +76,7 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
     problem = layouts.problem_of(spec, source, result)
     if not math.prod(result.shape):
         record = make_record(Work(), source, result, threads)
-    elif passing := pooling.provisional(problem, source, result, threads):
+    elif passing := pooling.provisional(problem, source, result, threads, options):
         pooled = native.launch(passing[0], x, view, *passing[1])
         return pooled if out is None else out
     else:

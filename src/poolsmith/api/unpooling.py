@@ -23,6 +23,8 @@ from poolsmith.runtime.launch import Work, make_record
 from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.schedule.scatter import Scatter
 
+_OUTSIDE = -2
+
 
 def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool) -> Array:
     y, indices, input_size = input_array(y, "y"), input_array(indices, "indices"), plain(input_size)
@@ -66,31 +68,41 @@ def _from_tap_numbers(numbers: Array, windows: dict[int, Window]) -> Array:
     taps = math.prod(window.kernel for window in windows.values())
     if (most := numbers.max(initial=0, where=named)) >= taps:
         raise bad_value("indices", int(most), f"a window has only {taps} taps")
-    rest, flat, weight = (
-        np.where(named, numbers, 0).astype(np.int64),
-        np.zeros_like(numbers, np.int64),
-        1,
-    )
-    for axis, window in sorted(windows.items(), reverse=True):
+    for axis, window in windows.items():
         if window.count != numbers.shape[axis]:
-            rule = (
-                f"gives {window.count} windows along axis {axis}, where y has {numbers.shape[axis]}"
-            )
+            rule = f"gives {window.count} windows along axis {axis}; y has {numbers.shape[axis]}"
             raise bad_value("input_size", window.size, rule)
-        outputs = np.arange(window.count).reshape(-1, *[1] * (numbers.ndim - 1 - axis))
-        rest, tap = np.divmod(rest, window.kernel)
-        first, stop = window.taps(outputs)
-        cell = window.position(outputs) + tap * window.dilation
-        absent = (tap < first) | (tap >= stop)
+    counts = [size if axis in windows else 1 for axis, size in enumerate(numbers.shape)]
+    if math.prod(counts) * taps <= numbers.size:
+        # Channels share their windows, so each tap of each window is worked out once.
+        table = np.full((*counts, taps + 1), -1)
+        table[..., :taps] = _cells(np.arange(taps), windows, numbers.ndim + 1)
+        rows = np.arange(0, table.size, taps + 1).reshape(counts)
+        # The sentinel becomes the entry after the last tap.
+        entries = np.minimum(numbers, numbers.dtype.type(min(taps, np.iinfo(numbers.dtype).max)))
+        flat: Array = table.take(np.add(entries, rows, dtype=np.int64, casting="unsafe"))
+    else:
+        flat = np.where(named, _cells(numbers.astype(np.int64) * named, windows, numbers.ndim), -1)
+    if flat.min(initial=0) == _OUTSIDE:
+        raise bad_value(
+            "indices", int(numbers[flat == _OUTSIDE][0]), "names a tap outside the input"
+        )
+    return flat
+
+
+def _cells(numbers: Array, windows: dict[int, Window], rank: int) -> Array:
+    """The flat index of a numbered tap of every window."""
+    flat: Any = 0
+    outside, weight = np.array(False), 1
+    for axis, window in sorted(windows.items(), reverse=True):
+        outputs = np.arange(window.count).reshape(-1, *[1] * (rank - 1 - axis))
+        numbers, tap = np.divmod(numbers, window.kernel)
+        (first, stop), cell = window.taps(outputs), window.position(outputs) + tap * window.dilation
+        outside = outside | (tap < first) | (tap >= stop)
         if window.fill == "constant":
-            absent |= (cell < 0) | (cell >= window.size)
-        if (absent & named).any():
-            raise bad_value(
-                "indices", int(numbers[absent & named][0]), "names a tap outside the input"
-            )
-        flat += window.source(cell) * weight
-        weight *= window.size
-    return np.where(named, flat, -1)
+            outside |= (cell < 0) | (cell >= window.size)
+        flat, weight = flat + window.source(cell) * weight, weight * window.size
+    return np.where(outside, _OUTSIDE, flat)
 
 
 def _scatter(

@@ -43,8 +43,19 @@ def transposed(window: Window) -> list[Phases]:
         return skipped, Window(window.count - skipped, cells, taps, 1, step, skipped - first)
 
     found = []
-    for shared, group in itertools.groupby(range(min(period, window.size)), gather):
-        offsets = list(group)
+    stretches = itertools.pairwise(_changes(window))
+    for shared, group in itertools.groupby(stretches, lambda stretch: gather(stretch[0])):
+        starts, stops = zip(*group, strict=True)
         if shared:
-            found.append(Phases(range(offsets[0], offsets[-1] + 1), period, *shared))
+            found.append(Phases(range(starts[0], stops[-1]), period, *shared))
     return found
+
+
+def _changes(window: Window) -> list[int]:
+    """The phases that may gather otherwise than the one before, and the end of the phases."""
+    cells = [-window.before, window.extent - window.before, window.size]
+    if window.dilation > 1:
+        taps = range(min(window.kernel, window.stride))
+        cells += [window.position(0, tap) + after for tap in taps for after in (0, 1)]
+    end = min(window.stride, window.size)
+    return sorted({0, end, *(min(cell % window.stride, end) for cell in cells)})

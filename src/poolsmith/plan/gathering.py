@@ -22,7 +22,8 @@ from poolsmith.problem.problem import Axis, Problem
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
 
-_MOST_PIECES = 4096
+#: Each kind of cell takes a kernel of its own.
+_MOST_PHASES = 1024
 
 
 class Gathering(NamedTuple):
@@ -45,11 +46,19 @@ def gathering(
         memory_order(x.shape, x.strides),
     )
     dtypes = gathered, np.dtype(x.dtype.type)
-    phases = [transposed(window.normalised()) for window in windows]
-    if math.prod(map(len, phases)) > _MOST_PIECES:
+    normalised = [window.normalised() for window in windows]
+    if (
+        math.prod(min(w.kernel, w.stride) if w.dilation > 1 else 1 for w in normalised)
+        > _MOST_PHASES
+    ):
         raise PoolValueError(
-            f"these strides and dilations make over {_MOST_PIECES} kinds of cell, "
-            "which is the most that a gradient may have"
+            f"for a gradient, min(kernel, stride) may multiply to at most {_MOST_PHASES} "
+            "over the axes that are dilated"
+        )
+    phases = list(map(transposed, normalised))
+    if math.prod(map(len, phases)) > _MOST_PHASES:
+        raise PoolValueError(
+            f"for a gradient, strides may make at most {_MOST_PHASES} kinds of cell"
         )
     counts, shape = [w.count for w in windows], [w.size for w in windows]
     in_strides, out_strides = dense_strides(counts, order), dense_strides(shape, order)

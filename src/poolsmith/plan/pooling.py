@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Hashable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -44,19 +45,19 @@ def specialised(
 
 
 @lru_cache(maxsize=32)
-def _history(family: Indirect) -> tuple[Indirect, Counter[Problem]]:
+def _history(family: Indirect, caller: Hashable) -> tuple[Indirect, Counter[Problem]]:
     """The family's one instance, which keeps what it has worked out, and the calls per shape."""
     return family, Counter()
 
 
 def provisional(
-    problem: Problem, x: Layout, y: Layout, threads: int
+    problem: Problem, x: Layout, y: Layout, threads: int, caller: Hashable
 ) -> tuple[Record, tuple[np.ndarray[Any, Any], ...]] | None:
-    """A launch and its tables, if this shape is one of many that have yet to repeat."""
+    """A launch and its tables, if this shape is one of a caller's many that have yet to repeat."""
     if (image := as_image(problem)) is None or bytes_moved(x, y) > _BYTES_TO_COMPILE:
         return None
     with ENGINE_LOCK:
-        family, calls = _history(Indirect.family_of(problem, image, host_target()))
+        family, calls = _history(Indirect.family_of(problem, image, host_target()), caller)
         shape = problem.with_batch(1)
         if len(calls) >= _MOST_SHAPES_COUNTED:
             del calls[next(iter(calls))]

@@ -66,11 +66,13 @@ def cover(ascending: Ints, lanes: int, overlap: bool) -> Iterator[slice]:
 
 
 def _nested_strides(reaches: Sequence[int], strides: Sequence[int], lanes: int) -> list[int]:
-    """Strides that keep cells as far apart as memory does, but never make two collide."""
-    nested, span = [], 1
+    """Strides that keep memory's gaps, up to a vector long, but never make two cells collide."""
+    nested, span, real_span = [], 1, 1
     for reach, stride in zip(reversed(reaches), reversed(strides), strict=True):
-        nested.append(min(max(abs(stride), span), span + lanes))
+        gap = max(abs(stride) - real_span, 0)
+        nested.append(span + min(gap, lanes))
         span += (reach - 1) * nested[-1]
+        real_span += (reach - 1) * (real_span + gap)
     return nested[::-1]
 
 
