@@ -7,9 +7,10 @@ import imageio.v3 as iio
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PAGES = "semantics", "operators", "quantization", "architecture"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/semantics.md", "docs/architecture.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_examples_give_what_they_show(page):
     text = (ROOT / page).read_text().replace("```", "\n")
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)

@@ -76,7 +76,7 @@ class Scanned(Strategy):
         return up, _Scan(up.end, 2, blocks, wraps=True)
 
     def pitch(self, task: Task) -> int:
-        return line_pitch(math.prod(self.typical_band(task).shape))
+        return line_pitch(math.prod(self.typical_band(task).shape) + self.lanes)
 
     def capacity(self, task: Task) -> int:
         return self.pitch(task) * max([_SCANS, *(scan.end for scan in self.scans(task))])
@@ -155,6 +155,8 @@ class _Rows:
         self.b, self._scanned, self._tile = b, strategy.scanned, tile
         self._pitch, self._flag = strategy.pitch(stage.task), stage.all_ordinary
         self._band = Band.of(strategy.row_task(stage.task), self.at(const(0)), strategy.allowance)
+        #: Lines start this far into their room, so that their cells are aligned.
+        self._indent = -self._band.parts()[1].start % strategy.lanes
         # Every state is tested as it is written to a line, so the stages need not look out.
         self._stage = replace(stage, all_ordinary=None)
         self._shortcut = stage.reducer.shortcut if self._flag else None
@@ -169,7 +171,7 @@ class _Rows:
         return tuple(Span(row, 1, None) if i == self._scanned else span for i, span in spans)
 
     def _start(self, line: Operand) -> Expr:
-        return self.b.let(line * const(self._pitch))
+        return self.b.let(line * const(self._pitch) + self._indent)
 
     def clear(self, line: Expr) -> None:
         self.merge(line, [])
@@ -199,7 +201,8 @@ class _Rows:
     def finish(self, tile: Tile, lines: list[Expr] | None) -> None:
         """Pool along the row that some lines add up to, or else along that of the input."""
         band, shelf = self._band, self._shelf
-        work, aside = _WORK * self._pitch, _ASIDE * self._pitch
+        aligned, aside = _WORK * self._pitch, _ASIDE * self._pitch
+        work = aligned + self._indent
         first_pad, _, last_pad = band.parts()
         shelf.sweep(first_pad, work)
         if lines is None:
@@ -218,9 +221,9 @@ class _Rows:
                     range(starts), aside, [*set_aside, *(work + n * tap for n in each.aside)]
                 )
                 set_aside = [aside]
-            shelf.sweep(
-                range(starts + each.reach * tap), work, [work + n * tap for n in each.grouped]
-            )
+            grouped = [work + n * tap for n in each.grouped]
+            shelf.sweep(range(starts + each.reach * tap), aligned, grouped)
+            work = aligned
 
         terms = [shelf.views(at) for at in (*set_aside, *(work + n * tap for n in groups))]
         parts = len(terms[0])
