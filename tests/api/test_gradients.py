@@ -99,6 +99,26 @@ def test_threads_do_not_change_the_bits():
         assert results[0].tobytes() == results[1].tobytes()
 
 
+@pytest.mark.parametrize("p", [0.5, 2, 3, 200])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_gradient_of_a_norm_ignores_scale(dtype, p):
+    limits, operator = np.finfo(dtype), ps.Pool("lp", 2, p=p, axes=1)
+    x = np.ldexp(dtype([3, -4]), np.arange(limits.minexp, limits.maxexp - 5, 7)[:, None])
+    expected = [1, -1] * (np.array([3, 4]) / (3.0**p + 4.0**p) ** (1 / p)) ** (p - 1)
+    result = operator.grad(x, np.full((len(x), 1), 1e10))
+    np.testing.assert_allclose(result / 1e10, np.tile(expected, (len(x), 1)), rtol=1e-6)
+    assert operator.grad(dtype([[0, 1]]), [[np.inf]]).tolist() == [[0, np.inf]]
+
+
+def test_pads_and_bounds_are_as_the_dtype_holds_them():
+    tie = ps.Pool("max", 2, padding=1, pad_mode="constant", pad_value=0.1)
+    assert tie.grad(np.float16([0.1, 0.1]), [1.0, 1.0]).tolist() == [0, 1]
+    assert (
+        ps.Pool("avg", 4, clamp=(0, 1)).grad(np.float16([1, 1, 1, 1.001]), [4.0]).tolist()
+        == [1] * 4
+    )
+
+
 def test_a_long_window_is_planned_at_once():
     x = np.broadcast_to(np.float32(1), 2**25)
     assert (ps.Pool("avg", 2**24).grad(x, [2.0**24, 2.0**25])[2**24 - 1 :][:2] == [1, 2]).all()

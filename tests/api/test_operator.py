@@ -20,10 +20,14 @@ OPERATORS = [
 @pytest.mark.parametrize("operator", OPERATORS, ids=repr)
 def test_is_a_value(operator):
     copy = pickle.loads(pickle.dumps(operator))
-    assert copy == operator == eval(repr(operator), vars(ps) | {"dtype": np.dtype})
+    assert copy == operator == eval(repr(operator), dict(vars(ps)))
     assert len({copy, *OPERATORS}) == len(OPERATORS)
     with pytest.raises(FrozenInstanceError):
         operator.kernel = 5
+
+
+def test_a_dtype_sets_it_apart():
+    assert ps.Pool("max", 2) != ps.Pool("max", 2, dtype="f8") == ps.Pool("max", 2, dtype=float)
 
 
 def test_does_not_keep_a_list_that_could_change():

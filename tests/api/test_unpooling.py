@@ -54,6 +54,11 @@ def test_the_last_duplicate_wins_and_minus_one_is_skipped():
     assert ps.max_unpool([1, 2, 3, 4], [2, 2, -1, 0], 3).tolist() == [4, 0, 2]
 
 
+def test_a_quantized_operator_fills_with_real_zero():
+    operator = ps.Pool("max", (1, 1, 2), quant=ps.Quant(0.5, -100), return_indices=True)
+    assert operator.unpool(*operator(np.int8([[[3, 4]]])), (1, 1, 2)).tolist() == [[[-100, 4]]]
+
+
 def test_the_first_zero_wins_and_out_is_filled():
     out = np.empty(2)
     result, indices = ps.max_pool(np.array([-0.0, 0, 0, -0.0]), 2, return_indices=True, out=out)

@@ -29,3 +29,10 @@ def test_neither_huge_nor_tiny_values_are_lost(dtype, p):
         ps.lp_pool(x, 2, p=p), x[::2] * 2 ** (1 / p), rtol=max(1e-12, 2 * limits.eps)
     )
     assert ps.lp_pool(np.array([limits.smallest_subnormal, 0]), 2, p=p) == limits.smallest_subnormal
+
+
+@pytest.mark.parametrize("p", [1e-20, 0.01, 0.3, 3, 7.7])
+def test_the_norm_of_one_number_is_that_number(p):
+    x = np.stack([np.arange(256), np.zeros(256)], axis=1).astype(np.uint8)
+    assert (ps.lp_pool(x, (1, 2), p=p, dtype=np.uint8, rounding="floor") == x[:, :1]).all()
+    np.testing.assert_allclose(ps.lp_pool(x, (1, 2), p=p), x[:, :1], rtol=1e-14)

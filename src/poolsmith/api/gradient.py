@@ -15,6 +15,9 @@ from poolsmith.problem import arguments
 from poolsmith.problem.options import Narrow, Options
 from poolsmith.problem.spec import Spec
 
+#: Half of the binary orders of magnitude that float64 has either side of one.
+_MOST_P = 500
+
 
 @lru_cache(maxsize=128)
 def _checked(
@@ -44,7 +47,7 @@ def gradient(options: Options, x: Any, grad_output: Any) -> Array:
     low, high = spec.encoding.clamp
     with np.errstate(all="ignore"):
         if (low, high) != (None, None):
-            y = _forward(options, x)
+            y = _forward(options, x).astype(spec.out_dtype).astype(upstream.dtype)
             cut = (y < (-math.inf if low is None else low)) | (
                 y > (math.inf if high is None else high)
             )
@@ -110,37 +113,56 @@ def _divisors(spec: Spec) -> Array:
 
 
 def _of_norm(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:
-    """It is sign(x) |x / y|**(p - 1), and zero where x or y is."""
-    p = spec.method.p
-    # The two powers are taken apart, which float32 has the range for only while p is small.
-    wide = x.astype(upstream.dtype if p in (1, 2, math.inf) else np.float64, copy=False)
+    """It is sign(x) |x / y|**(p - 1), and zero where x is."""
+    p, wide = spec.method.p, x.astype(upstream.dtype, copy=False)
     if p == math.inf:
-        scaled = _of_extreme(options._replace(op="max", p=2), spec, np.abs(wide), upstream)
+        result = _of_extreme(options._replace(op="max", p=2), spec, np.abs(wide), upstream)
+        result *= np.sign(wide)
+    elif p > _MOST_P:
+        raise bad_value("p", p, f"for a gradient, must be at most {_MOST_P}, or inf")
+    elif p == 2 and (shares := _euclidean_shares(options, wide, upstream)) is not None:
+        result = _gather(options, spec, wide, shares)
+        result *= wide
+        if not spec.method.skip_nan:
+            return result.astype(x.dtype.type, copy=False)
     else:
-        y = _forward(options, wide, dtype=None)
-        if p not in (1, 2):
-            unit = np.nanmax(y, where=np.isfinite(y), initial=0) or 1
-            wide, y = wide / unit, y / unit
-        shares = upstream / y ** (p - 1)
-        shares[y == 0] = 0
-        scaled = _gather(options, spec, wide, shares)
-    if p == 2:
-        scaled *= wide
-    else:
-        scaled *= (
-            np.sign(wide)
-            if p in (1, math.inf)
-            else np.where(wide == 0, 0, np.sign(wide) * np.abs(wide) ** (p - 1))
-        )
-    if spec.method.skip_nan:
-        scaled[x != x] = 0
-    return scaled.astype(x.dtype.type, copy=False)
+        result = _in_bands(options, spec, wide.astype(np.float64), upstream)
+    result[(wide == 0) | np.isnan(wide) & spec.method.skip_nan] = 0
+    return result.astype(x.dtype.type, copy=False)
+
+
+def _euclidean_shares(options: Options, x: Array, upstream: Array) -> Array | None:
+    """upstream / y, unless something is too large or small to be divided in its own type."""
+    y: Array = _forward(options, x)
+    y[y == 0] = 1
+    if not (y.min() > 1e-15 and y.max() < 1e15 and max(upstream.max(), -upstream.min()) < 1e15):
+        return None
+    return np.divide(upstream, y, out=y)
+
+
+def _in_bands(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:
+    """The powers of x and of y are taken apart, so windows go in bands of like magnitude, each
+    scaled to keep them in range."""
+    power, y = spec.method.p - 1, _forward(options, x, dtype=None)
+    width = int(_MOST_P // max(abs(power), 1))
+    bands = (np.frexp(y)[1] + width // 2) // width * width
+    result = np.zeros_like(x)
+    for band in np.flatnonzero(np.bincount((bands - bands.min()).ravel())) + bands.min():
+        shares = np.where((bands == band) & (y != 0), upstream / np.ldexp(y, -band) ** power, 0)
+        gathered = _gather(options, spec, x, shares)
+        result += np.where(gathered == 0, 0, gathered * np.ldexp(np.abs(x), -band) ** power)
+    result *= np.sign(x)
+    return result
 
 
 def _through_filled_pads(options: Options, spec: Spec, x: Array, upstream: Array) -> Array:
     """Take the gradient on a padded copy, then hand each pad's back to the cell that it repeats."""
     windows = [window.normalised() for window in spec.windows]
-    constant = {"constant_values": options.pad_value} if options.pad_mode == "constant" else {}
+    constant = (
+        {"constant_values": x.dtype.type(options.pad_value)}
+        if options.pad_mode == "constant"
+        else {}
+    )
     pads: Sequence[tuple[int, int]] = [(w.before, w.after) for w in windows]
     padded = np.pad(x.astype(upstream.dtype, copy=False), pads, options.pad_mode, **constant)
     counts = tuple(windows[axis].count for axis in spec.pooled_axes)

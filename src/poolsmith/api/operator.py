@@ -1,6 +1,7 @@
 """A pooling as a reusable value."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -53,7 +54,7 @@ class Pool:
     def output_shape(self, shape: PerAxis) -> tuple[int, ...]:
         arguments, sizes = engine("problem.arguments"), plain(shape)
         given = sizes if arguments.is_sequence(sizes) else (sizes,)
-        checked = tuple(arguments.integer("shape", size, 0) for size in given)
+        checked = tuple(arguments.one_or_each("shape", given, partial(arguments.integer, least=0)))
         windows = engine("problem.windows").resolve_windows(self._options, checked)
         return tuple(windows[i].count if i in windows else n for i, n in enumerate(checked))
 
@@ -87,7 +88,10 @@ def _checked(options: Options) -> Options:
     if options.threads is not None:
         arguments.positive("threads", options.threads)
     if options.dtype is not None:
-        options = options._replace(dtype=arguments.dtype("dtype", options.dtype))
+        # A dtype object would not do, as float64's equals None.
+        dtype = arguments.dtype("dtype", options.dtype)
+        spelled = dtype.type if dtype.kind == "V" else dtype.name if dtype.isnative else dtype.str
+        options = options._replace(dtype=spelled)
     per_axis = (
         options.kernel,
         options.stride,

@@ -16,7 +16,7 @@ from poolsmith.plan.pooling import BYTES_PER_CYCLE
 from poolsmith.problem import arguments
 from poolsmith.problem.axes import pooled_axes
 from poolsmith.problem.canonical import memory_order
-from poolsmith.problem.options import Options, plain
+from poolsmith.problem.options import MOST_AXES, Options, plain
 from poolsmith.problem.windows import resolve_windows
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Work, make_record
@@ -33,7 +33,8 @@ def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_window
         raise bad_type("indices.dtype", indices.dtype, "must be an integer type")
     if indices.shape != y.shape:
         raise bad_value("indices.shape", indices.shape, f"must be the shape of y, {y.shape}")
-    entries = len(input_size) if arguments.is_sequence(input_size) else None
+    lengths = [len(sizes) for sizes in (options.kernel, input_size) if arguments.is_sequence(sizes)]
+    entries = lengths[0] if lengths else None
     axes = pooled_axes(y.ndim, options.axes, options.layout, entries)
     shape = _full_shape(y.shape, axes, input_size)
     check_fits_memory(shape, y.dtype)
@@ -47,7 +48,11 @@ def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_window
     for extreme in (indices.min(initial=-1), indices.max(initial=-1)):
         if not -1 <= extreme < cells:
             raise bad_value("indices", int(extreme), f"must be -1 or lie in [0, {cells})")
-    return _scatter(y, indices, shape, axes, thread_count(options.threads))
+    quant = options.out_quant or options.quant
+    if quant and y.dtype.kind not in "iu":
+        raise bad_type("y.dtype", y.dtype, "a quantized operator's results are integer codes")
+    zero = quant.zero_point if quant else 0
+    return _scatter(y, indices, shape, axes, zero, thread_count(options.threads))
 
 
 def _full_shape(shape: tuple[int, ...], axes: list[int], input_size: Any) -> tuple[int, ...]:
@@ -73,7 +78,7 @@ def _from_tap_numbers(numbers: Array, windows: dict[int, Window]) -> Array:
             rule = f"gives {window.count} windows along axis {axis}; y has {numbers.shape[axis]}"
             raise bad_value("input_size", window.size, rule)
     counts = [size if axis in windows else 1 for axis, size in enumerate(numbers.shape)]
-    if math.prod(counts) * taps <= numbers.size:
+    if math.prod(counts) * taps <= numbers.size and numbers.ndim < MOST_AXES:
         # Channels share their windows, so each tap of each window is worked out once.
         table = np.full((*counts, taps + 1), -1)
         table[..., :taps] = _cells(np.arange(taps), windows, numbers.ndim + 1)
@@ -106,7 +111,7 @@ def _cells(numbers: Array, windows: dict[int, Window], rank: int) -> Array:
 
 
 def _scatter(
-    y: Array, indices: Array, shape: tuple[int, ...], axes: list[int], threads: int
+    y: Array, indices: Array, shape: tuple[int, ...], axes: list[int], zero: int, threads: int
 ) -> Array:
     wanted = order = memory_order(y.shape, y.strides)
     first = order.index(axes[0])
@@ -124,6 +129,8 @@ def _scatter(
         cycles = 2 * y.size + result.nbytes / BYTES_PER_CYCLE
         work = Work(partial(compiled, recipe), 0, math.prod(values.shape[:first]), 0, cycles)
         record = make_record(work, layout_of(values), layout_of(result), threads)
-        dispatcher().launch(record, values, result, named, np.array([*counts, inner], np.int64))
+        dispatcher().launch(
+            record, values, result, named, np.array([*counts, inner, zero], np.int64)
+        )
     result = result.transpose(np.argsort(order))
     return np.ascontiguousarray(result.transpose(wanted)).transpose(np.argsort(wanted))

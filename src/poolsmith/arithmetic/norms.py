@@ -12,7 +12,16 @@ from poolsmith.target import Target
 
 #: The powers of two that float64 spans either side of one, less room for a window's taps.
 _SAFE_EXPONENT = 960
+#: Below this, x**p is so near one that it keeps too few of the digits of x.
+_LEAST_PLAIN_P = 0.05
 _FLOAT_EXPONENTS = {"float16": 24, "bfloat16": 133, "float32": 149, "float64": 1074}
+
+
+def _snapped(value: Expr) -> Expr:
+    """A root that misses a whole or half number by its own error must not be rounded past it."""
+    nearest = value + 2.0**51 - 2.0**51
+    close = (nearest - value) * (nearest - value) <= value * value * 2.0**-92
+    return select(close & (value < 2.0**40), nearest, value)
 
 
 def norm(numerics: Numerics, target: Target) -> Reducer:
@@ -23,6 +32,8 @@ def norm(numerics: Numerics, target: Target) -> Reducer:
         return (value.cast(F64).bitcast(I64) & I64.highest).bitcast(F64)
 
     def result(value: Expr) -> Expr:
+        if not numerics.result.format.is_float:
+            value = _snapped(value)
         if quantized:
             return requantize(value, 1, numerics, target)
         return encode(value, numerics.result, target)
@@ -36,7 +47,8 @@ def norm(numerics: Numerics, target: Target) -> Reducer:
             lambda state, _: result(state[0]),
             idempotent=True,
         )
-    if p <= 1 or p * _FLOAT_EXPONENTS.get(source.name, source.storage.bits + 1) <= _SAFE_EXPONENT:
+    exponents = _FLOAT_EXPONENTS.get(source.name, source.storage.bits + 1)
+    if p >= _LEAST_PLAIN_P and (p <= 1 or p * exponents <= _SAFE_EXPONENT):
         return Reducer(
             (zero,),
             lambda stored: (power(magnitude(stored), p),),
@@ -62,6 +74,6 @@ def norm(numerics: Numerics, target: Target) -> Reducer:
         (zero, zero),
         lift,
         combine,
-        lambda state, _: result(state[0] * power(state[1], 1 / p)),
+        lambda state, _: result(select(state[0].eq(0), 0, state[0] * power(state[1], 1 / p))),
         exact=False,
     )

@@ -57,7 +57,7 @@ def one_or_each(name: str, value: Any, parse: Callable[[str, Any], T]) -> T | li
     if not is_sequence(value):
         return parse(name, value)
     if not 0 < len(value) <= MOST_AXES:
-        raise bad_value(name, value, "must have one entry per pooled axis")
+        raise bad_value(name, value, "must have one entry per axis")
     return [parse(f"{name}[{i}]", entry) for i, entry in enumerate(value)]
 
 

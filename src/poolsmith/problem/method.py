@@ -78,6 +78,8 @@ def _quantization(
     quant = _quant("quant", Quant(1.0) if options.quant is None else options.quant, source)
     chosen = "quant" if options.out_quant is None else "out_quant"
     out_quant = _quant(chosen, quant if options.out_quant is None else options.out_quant, result)
+    if not 1e-18 < quant.scale / out_quant.scale < 1e18:
+        raise bad_value("out_quant", out_quant, "the scales may differ by a factor of 1e18 at most")
     compat = None
     if options.compat is not None:
         compat = arguments.choice("compat", options.compat, COMPATIBLE)

@@ -55,7 +55,7 @@ def pad_bits(options: Options, source: np.dtype[Any]) -> int:
     )
     if value != 0 and options.pad_mode != "constant":
         raise bad_value("pad_value", value, "applies only with pad_mode='constant'")
-    return int(np.array([held], source).view(f"u{source.itemsize}")[0])
+    return int(np.array([held or value], source).view(f"u{source.itemsize}")[0])
 
 
 def _bound(name: str, number: Any, dtype: np.dtype[Any]) -> float | None:

@@ -13,8 +13,8 @@ from poolsmith.target import Target
 class Scatter:
     """Dense values and indices of shape [items, count, inner] go into [items, cells, inner].
 
-    The fourth buffer holds count, cells and inner. An item's cells are zeroed just before it is
-    scattered, while they are in the cache.
+    The fourth buffer holds count, cells, inner and what zero is stored as. An item's cells are
+    zeroed just before it is scattered, while they are in the cache.
     """
 
     itemsize: int
@@ -25,14 +25,14 @@ class Scatter:
         values, out = Buffer("values", element), Buffer("out", element, writable=True)
         indices, sizes = Buffer("indices", I64), Buffer("sizes", I64)
         begin, end = b.symbol("begin"), b.symbol("end")
-        count, cells, inner = (b.let(load(sizes, i)) for i in range(3))
+        count, cells, inner, zero = (b.let(load(sizes, i)) for i in range(4))
         lanes = self.target.vector_bytes // self.itemsize
         with b.loop(begin, end, "item") as item:
             start, vectors = b.let(item * cells * inner), b.let(cells * inner // lanes)
             with b.loop(0, vectors) as vector:
-                b.store(out, start + vector * lanes, const(0, element.times(lanes)))
+                b.store(out, start + vector * lanes, zero.cast(element).spread(lanes))
             with b.loop(vectors * lanes, cells * inner) as cell:
-                b.store(out, start + cell, const(0, element))
+                b.store(out, start + cell, zero.cast(element))
             channel = b.variable("channel", const(0))
             with b.loop(item * count * inner, (item + 1) * count * inner) as at:
                 index, within = b.let(load(indices, at)), b.read(channel)

@@ -18,15 +18,13 @@ import numpy as np
 from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import Window
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import all_lanes, const
-from poolsmith.ir.types import BOOL
 from poolsmith.schedule.cost import Estimate, Tally
-from poolsmith.schedule.lanes import Cells, Flags, Ints, addresses, count_vectors, keep, spread
+from poolsmith.schedule.lanes import Cells, Flags, count_vectors, keep, spread
 from poolsmith.schedule.nest import Tile
-from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import fold_known
 from poolsmith.schedule.task import Task
+from poolsmith.schedule.tile_reader import TileReader, Watch, first_new_cells
 
 #: The states of some cells, of which the axes folded so far count outputs and the rest inputs.
 Fetch = Callable[[Cells], State]
@@ -55,19 +53,19 @@ class Unrolled(Strategy):
             stage.sink.write(b, tile, [(c, spread(reducer.identity, self.lanes)) for c in outputs])
             return
 
-        loader = _Loader(self, stage, tile, box)
-        first_new = _first_new_cells(task, tile)
+        reader = TileReader(self.lanes, stage, tile, box)
+        first_new = first_new_cells(task, tile)
         new = [[c for c in side if c >= first] for side, first in zip(box, first_new, strict=True)]
-        loader.prefetch(b, new)
-        watch = _Watch(stage, first_new)
+        reader.prefetch(b, new)
+        watch = Watch(stage, first_new)
         if watch.shortcut:
             reducer = replace(reducer, combine=watch.shortcut.combine)
         else:
             reducer = replace(reducer, shortcut=None)
         if reducer.ordered:
-            fetch: Fetch = partial(_fold_in_order, reducer, task, loader)
+            fetch: Fetch = partial(_fold_in_order, reducer, task, reader)
         else:
-            read = _remembered(lambda cells: watch.see(cells, loader.read(cells, cells)))
+            read = _remembered(lambda cells: watch.see(cells, reader.read(cells, cells)))
             fetch = self._fold_by_axis(reducer, task, tile, box, read)
         results = (
             (cells, fetch(Cells(cells.coordinates + firsts, cells.live))) for cells in outputs
@@ -98,77 +96,6 @@ class Unrolled(Strategy):
         return fetch
 
 
-class _Loader:
-    """Reads cells, those of filled pads too, by their coordinates in a tile like this one."""
-
-    def __init__(self, strategy: Unrolled, stage: Stage, tile: Tile, box: list[list[int]]) -> None:
-        task = self._task = stage.task
-        self._weights = [axis.weight for axis in task.axes]
-        offset = position = const(0)
-        for axis, span in zip(task.axes, tile, strict=True):
-            moved = span.start - (span.like or 0)
-            offset += moved * (axis.window.stride * axis.in_stride)
-            position += moved * (axis.weight * (1 if task.weights.routes else axis.window.stride))
-        site, present = Site(offset, position), self._offsets(box)
-        self._reader = Reader(stage.source, site, present, strategy.lanes, task.target.masks)
-
-    def _offsets(self, box: list[list[int]]) -> Ints:
-        sides = zip(self._task.windows, box, strict=True)
-        return addresses([list(map(w.source, side)) for w, side in sides], self._task.in_strides)
-
-    def prefetch(self, b: Builder, box: list[list[int]]) -> None:
-        self._reader.prefetch(b, self._offsets(box))
-
-    def read(self, cells: Cells, located: Cells) -> State:
-        """`located` gives the positions."""
-        sources, real = Cells(cells.coordinates.copy(), cells.live), np.ones_like(cells.live)
-        for window, column in zip(self._task.windows, sources.coordinates.T, strict=True):
-            if window.fill == "constant":
-                real &= (column >= 0) & (column < window.size)
-            elif window.filled:
-                column[:] = window.source(column)
-        offsets = sources.offsets(self._task.in_strides)
-        return self._reader.read(offsets, cells.live, located.offsets(self._weights), real)
-
-
-def _first_new_cells(task: Task, tile: Tile) -> list[int]:
-    """Along each axis, the cell from which no earlier tile is known to have read."""
-    return [
-        window.position(span.like - 1, window.kernel)
-        if window.overlaps and window.dilation == 1 and span.like and span.like != region
-        else window.data.start
-        for window, span, region in zip(task.windows, tile, task.likes, strict=True)
-    ]
-
-
-class _Watch:
-    """Checks that the reducer's shortcut holds for the cells which this tile is first to read."""
-
-    def __init__(self, stage: Stage, first_new: list[int]) -> None:
-        self._flag = stage.all_ordinary
-        self.shortcut = stage.reducer.shortcut if self._flag else None
-        self._first_new = first_new
-        self._unchecked: list[State] = []
-        self._holds = const(True, BOOL)
-
-    def see(self, cells: Cells, state: State) -> State:
-        if self.shortcut and (cells.coordinates[cells.live] >= self._first_new).all(axis=1).any():
-            self._unchecked.append(state)
-        return state
-
-    def check(self, b: Builder) -> None:
-        """Test states in pairs, while they are still in registers."""
-        while self.shortcut and len(self._unchecked) >= 2:
-            pair = self._unchecked.pop(), self._unchecked.pop()
-            self._holds = b.let(self._holds & self.shortcut.both_ordinary(*pair))
-
-    def report(self, b: Builder) -> None:
-        self._unchecked *= 2
-        self.check(b)
-        if self._flag:
-            b.assign(self._flag, b.read(self._flag) & all_lanes(self._holds))
-
-
 def _remembered(fetch: Fetch) -> Fetch:
     states: dict[bytes, State] = {}
 
@@ -193,13 +120,13 @@ def _taps(cells: Cells, axis: int, window: Window) -> Iterator[Cells]:
             yield Cells(coordinates, live)
 
 
-def _fold_in_order(reducer: Reducer, task: Task, loader: _Loader, outputs: Cells) -> State:
+def _fold_in_order(reducer: Reducer, task: Task, reader: TileReader, outputs: Cells) -> State:
     taps = [outputs]
     for i in sorted(task.pooled, key=lambda i: -task.axes[i].weight):
         taps = [moved for cells in taps for moved in _taps(cells, i, task.windows[i])]
     state = spread(reducer.identity, len(outputs.live))
     for cells in taps:
-        term = loader.read(cells, outputs if task.weights.routes else cells)
+        term = reader.read(cells, outputs if task.weights.routes else cells)
         state = keep(reducer.combine(state, term), cells.live | ~outputs.live, state)
     return state
 
