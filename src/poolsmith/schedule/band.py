@@ -111,7 +111,13 @@ class Band:
         )
         axes = tuple(map(Axis, windows, self.strides, task.out_strides))
         weights = replace(task.weights, lift=0, in_bytes=0)
-        return Task(axes, self.sizes, self.likes, weights, task.target)
+        stage = Task(axes, self.sizes, self.likes, weights, task.target)
+        # A tile that touches the border works its divisors out at run time, so it should be short.
+        long_line = math.prod(self.sizes[self.axis :]) > 16 * weights.lanes
+        few_channels = self.strides[self.axis] < weights.lanes
+        if weights.divides and window.clipped and long_line and few_channels:
+            return replace(stage, most_vectors=3)
+        return stage
 
     def fill(self, b: Builder, stage: Stage, tile: Tile, sink_at: Callable[[Expr], Sink]) -> None:
         """`sink_at` gives the sink for lines whose state 0 has some origin."""

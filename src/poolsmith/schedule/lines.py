@@ -26,6 +26,8 @@ _BAND_BYTES = 16 << 10
 #: Stages take turns, so the second computes while memory idles.
 TAKING_TURNS = 1.6
 _BAND_CYCLES = 40
+#: A band with only some of the channels touches memory in short pieces.
+_SCATTERED = 1.15
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ def candidates(task: Task) -> Iterator[Lines]:
         stages = [choose_direct(t, allowance).estimate for t in (band.filling(), band.draining())]
         pads = math.prod(band.shape) / lanes * (1 - len(band.cells) / band.shape[axis])
         cycles = sum(stage.cycles for stage in stages) * TAKING_TURNS + pads + _BAND_CYCLES
+        cycles *= _SCATTERED if tuple(inner) != task.sizes[axis + 1 :] else 1
         instructions = sum(stage.instructions for stage in stages)
         estimate = Estimate(cycles * task.tiles(sides), instructions * copies)
         yield Lines(sides, axis, lanes, estimate, allowance)

@@ -34,6 +34,7 @@ class Weights:
     finish: int
     exact: bool
     ordered: bool
+    divides: bool
     #: Positions are those of outputs, not of the cells that are read.
     routes: bool
 
@@ -62,6 +63,7 @@ class Weights:
             _instructions([result], target),
             reducer.exact,
             reducer.ordered,
+            reducer.divides,
             method.routes,
         )
 
@@ -101,6 +103,8 @@ class Task:
     likes: tuple[int | None, ...]
     weights: Weights
     target: Target
+    #: The most vectors of outputs that a tile may have along its lanes.
+    most_vectors: int = 32
 
     @cached_property
     def windows(self) -> list[Window]:
@@ -165,8 +169,11 @@ class Task:
         # Sides that fill a number of vectors exactly, or as nearly as can be.
         sides = {size, 1, lanes // math.gcd(lanes, step)}
         sides |= {vectors * lanes // step for vectors in (1, 2, 3, 4, 6, 8, 12, 16)}
-        inner = math.prod(self.sizes[axis + 1 :])
-        return sorted(s for s in sides if 1 <= s <= size and s * inner <= most_vectors * lanes)
+        inner, room = (
+            math.prod(self.sizes[axis + 1 :]),
+            min(most_vectors, self.most_vectors) * lanes,
+        )
+        return sorted(s for s in sides if 1 <= s <= size and s * inner <= room)
 
     def sides_from(self, axis: int, side: int) -> tuple[int, ...]:
         return (1,) * axis + (side, *self.sizes[axis + 1 :])
