@@ -72,8 +72,8 @@ class Scanned(Strategy):
             0 if task.weights.exact or window.kernel <= BLOCK else window.most_taps // BLOCK + 1
         )
         rows = min((self.sides[self.scanned] - 1) * window.stride, len(window.data))
-        up = _Scan(_SCANS, max(rows, 1), blocks, wraps=False)
-        return up, _Scan(up.end, 2, blocks, wraps=True)
+        up = _Scan(_SCANS, max(rows, 1), blocks, downward=False)
+        return up, _Scan(up.end, 2, blocks, downward=True)
 
     def pitch(self, task: Task) -> int:
         return line_pitch(math.prod(self.typical_band(task).shape) + self.lanes)
@@ -121,14 +121,14 @@ class _Scan:
     start: int
     kept: int
     blocks: int
-    wraps: bool
+    downward: bool
 
     @property
     def end(self) -> int:
         return self.start + self.kept + self.blocks
 
     def _fold(self, last: Expr) -> Expr:
-        return (last & 1 if self.wraps else last) + self.start
+        return (last & 1 if self.downward else last) + self.start
 
     def _total(self, blocks: Expr) -> Expr:
         return select(blocks > 0, blocks + (self.start + self.kept - 1), _IDENTITY)
@@ -136,7 +136,8 @@ class _Scan:
     def push(self, rows: "_Rows", count: Expr, row: Expr) -> None:
         """Fold in a row, after `count` others."""
         within = count & BLOCK - 1 if self.blocks else count
-        rows.add(row, select(within > 0, self._fold(count - 1), _IDENTITY), self._fold(count))
+        earlier = select(within > 0, self._fold(count - 1), _IDENTITY)
+        rows.add(row, earlier, self._fold(count), heading=1 if self.downward else -1)
         if self.blocks:
             with rows.b.when(within.eq(BLOCK - 1)):
                 done = count // BLOCK
@@ -180,10 +181,12 @@ class _Rows:
         _, cells, _ = self._band.parts()
         self._shelf.sweep(cells, self._start(into), [self._start(line) for line in lines])
 
-    def add(self, row: Expr, earlier: Expr | None, into: Expr) -> None:
+    def add(self, row: Expr, earlier: Expr | None, into: Expr, heading: int = 0) -> None:
         """Write a row of the input, combined with an earlier line if there is one, into a line."""
         starts = None if earlier is None else self._start(earlier), self._start(into)
-        self._band.fill(self.b, self._stage, self.at(row), lambda at: _Adder(self, at, *starts))
+        step = heading * self._stage.task.in_strides[self._scanned or 0]
+        stage = replace(self._stage, source=replace(self._stage.source, next_read=step))
+        self._band.fill(self.b, stage, self.at(row), lambda at: _Adder(self, at, *starts))
 
     def store(self, tile: Tile, outputs: Outputs, earlier: Expr | None, into: Expr) -> None:
         b, shelf, strides = self.b, self._shelf, self._band.strides

@@ -30,6 +30,8 @@ class Source:
     first_position: Expr | None = None
     #: What a constant pad holds.
     pad: State = ()
+    #: How far from a cell lies the one to be read next in its place, if not just some way on.
+    next_read: int | None = None
 
     def skew(self, offset: Expr, lanes: int) -> Expr:
         """How many lanes into an aligned vector an element lies."""
@@ -104,7 +106,9 @@ class Reader:
         buffer = self._source.buffers[0]
         ascending, itemsize = distinct(offsets), buffer.element.itemsize
         streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
-        ahead = max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
+        ahead = (
+            self._source.next_read or max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
+        )
         with b.when(self._source.distant):
             for line in cover(ascending, CACHE_LINE // itemsize, overlap=False):
                 b.prefetch(buffer, self._base + (int(ascending[line.start]) + ahead))
