@@ -93,3 +93,17 @@ def test_values_of_reported_cases(case):
     else:
         result = function(x, axes=range(2, x.ndim), **options)
         np.testing.assert_array_equal(result, as_array(case["expected"], x.dtype), strict=True)
+    if "expected_indices" in case and case["api"] == "torch":
+        _, indices = function(x, axes=range(2, x.ndim), return_indices=True, **options)
+        assert indices.tolist() == case["expected_indices"]
+
+
+def test_reported_cases_of_adaptive_and_lp_pooling():
+    calls = {
+        "torch_adaptive_overlapping_bins": lambda x: ps.adaptive_pool(x, "avg", 3, layout="NCL"),
+        "torch_lp_inf": lambda x: ps.lp_pool(x, 2, p=np.inf, layout="NCL"),
+        "onnx_lp_uses_abs": lambda x: ps.lp_pool(x, 2, p=1, layout="NCL"),
+    }
+    cases = {case["name"]: case for case in REPORTED}
+    for name, call in calls.items():
+        assert call(as_array(cases[name]["input"], "float32")).tolist() == cases[name]["expected"]
