@@ -199,6 +199,9 @@ def test_strided_or_swapped_out(layout, dtype):
 def test_swapped_result_dtype():
     result = ps.max_pool(X, **CALL, dtype=">f8")
     assert result.dtype == ">f8"
+    assert ps.max_pool(np.asfortranarray(X), **CALL, dtype=">f8").flags.f_contiguous
+    with pytest.raises(ps.PoolError, match="memory"):
+        ps.max_pool(X, 1, padding=2**20, axes=(1, 2), dtype=">f8")
     np.testing.assert_array_equal(result, ps.max_pool(X, **CALL))
 
 

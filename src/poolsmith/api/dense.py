@@ -56,10 +56,10 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
     indexed = bool(spec.method.indices)
 
     if out is None:
-        if not spec.out_dtype.isnative:
-            out = np.empty(spec.out_shape, spec.out_dtype)
-            return _through_temporary(x, out, options._replace(dtype=spec.out_dtype.type), indexed)
         view, result = None, layouts.result_layout(spec, source)
+        if not spec.out_dtype.isnative:
+            out = np.ndarray(result.shape, result.dtype, strides=result.strides)
+            return _through_temporary(x, out, options._replace(dtype=spec.out_dtype.type), indexed)
     else:
         view = output_array(out, spec.out_shape, spec.out_dtype)[...]
         result = layout_of(view)
