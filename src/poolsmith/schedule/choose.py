@@ -72,8 +72,7 @@ class Schedule:
 
 def task_of(problem: Problem, target: Target) -> Task:
     weights = Weights.of(build_reducer(problem.numerics, target), problem.numerics, target)
-    sizes = tuple(axis.window.count for axis in problem.axes)
-    return Task(problem.axes, sizes, (0,) * len(sizes), weights, target)
+    return Task.whole(problem.axes, weights, target)
 
 
 def candidates(task: Task) -> list[Strategy]:

@@ -102,7 +102,7 @@ class Indirect:
     def _along_line(self) -> tuple[Task, Strategy | None]:
         whole = task_of(self.problem, self.target)
         weights = replace(whole.weights, lift=0, in_bytes=0)
-        task = Task(whole.axes[2:], whole.sizes[2:], whole.likes[2:], weights, self.target)
+        task = Task.whole(whole.axes[2:], weights, self.target)
         short = [
             s
             for s in unrolled.candidates(task)
@@ -118,8 +118,7 @@ class Indirect:
         states = len(window.inside(0, window.count)) * image.channels
         if not _VECTORS * line_task.weights.lanes <= states <= _MOST_LINE_STATES:
             return False
-        sizes = tuple(axis.window.count for axis in problem.axes)
-        task = Task(problem.axes, sizes, (0,) * len(sizes), line_task.weights, self.target)
+        task = Task.whole(problem.axes, line_task.weights, self.target)
         # Even in a max, order decides between the two zeros.
         order_matters = problem.source.is_float or not task.weights.exact
         own_order = order_matters and (across.suits(task) or scanned.suits(task))

@@ -39,12 +39,11 @@ class Looped(Strategy):
         offsets = [cells.offsets(output_steps(task)) for cells in outputs]
         present = np.concatenate([o[c.live] for o, c in zip(offsets, outputs, strict=True)])
 
-        weights = [a.weight * (1 if task.weights.routes else a.window.stride) for a in task.axes]
-        positions = [cells.offsets(weights) for cells in outputs]
+        positions = [cells.offsets(task.position_steps) for cells in outputs]
 
         def term(site: Site) -> list[State]:
             if task.weights.routes:
-                site = site._replace(position=offset_of(tile, weights))
+                site = site._replace(position=offset_of(tile, task.position_steps))
             reader = Reader(stage.source, site, present, self.lanes, task.target.masks)
             reads = zip(offsets, outputs, positions, strict=True)
             return [reader.read(at, cells.live, position) for at, cells, position in reads]

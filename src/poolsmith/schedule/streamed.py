@@ -14,10 +14,10 @@ import numpy as np
 from poolsmith.arithmetic.reducer import State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, Expr, const, load
+from poolsmith.ir.expr import Expr, const
 from poolsmith.schedule.cost import Tally
-from poolsmith.schedule.lanes import spread
 from poolsmith.schedule.nest import Span, Tile
+from poolsmith.schedule.shelf import Shelf, line_pitch
 from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import TapWalk, loop_depth
@@ -49,13 +49,17 @@ class Streamed(Strategy):
     def describe(self, task: Task) -> str:
         return f"taps streamed into totals in scratch, {self.lanes} lanes along channels"
 
-    def scratch_bytes(self, task: Task) -> int:
-        loops = sum(loop_depth(task.windows[i].kernel, task.weights.exact) for i in task.pooled)
-        return loops * len(task.weights.part_bytes) * self.part_bytes(task)
+    @property
+    def pitch(self) -> int:
+        return line_pitch(self.sides[-1])
 
-    def part_bytes(self, task: Task) -> int:
-        """Room for one part of the states of a sweep, which skewing makes a vector longer."""
-        return (ceil_div(self.sides[-1], self.lanes) + 1) * task.target.vector_bytes
+    def capacity(self, task: Task) -> int:
+        """Each loop over taps has a line of totals."""
+        loops = sum(loop_depth(task.windows[i].kernel, task.weights.exact) for i in task.pooled)
+        return loops * self.pitch
+
+    def scratch_bytes(self, task: Task) -> int:
+        return self.capacity(task) * sum(task.weights.part_bytes)
 
     def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
         task, channels, lanes = stage.task, tile[-1], self.lanes
@@ -82,8 +86,8 @@ class _InScratch(TapWalk[Sweep]):
     def __init__(self, b: Builder, stage: Stage, strategy: Streamed, channels: Span) -> None:
         super().__init__(b, stage.reducer)
         self._lanes = lanes = strategy.lanes
-        self._scratch, self._size = stage.scratch, channels.size
-        self._part_bytes, self._parts_taken = strategy.part_bytes(stage.task), 0
+        self._shelf = Shelf(b, stage.scratch, stage.reducer, lanes, strategy.capacity(stage.task))
+        self._size, self._pitch, self._taken = channels.size, strategy.pitch, 0
         # The first vector and the last overlap those between, which can then be aligned.
         aligns = stage.task.keeps_phase and channels.size % lanes == 0
         self._middle = ceil_div(channels.size, lanes) - (1 if aligns else 2)
@@ -104,25 +108,18 @@ class _InScratch(TapWalk[Sweep]):
         yield _Vector(const((self._middle + 1) * lanes), const(self._size - lanes))
 
     def loop(self, first: Expr, stop: Expr, term: Callable[[Expr], Sweep]) -> Sweep:
-        b, lanes, identity = self.b, self._lanes, self.reducer.identity
-        parts = list(enumerate(identity, self._parts_taken))
-        self._parts_taken += len(parts)
-
-        def views(writable: bool) -> list[Buffer]:
-            size = self._part_bytes
-            return [b.view(self._scratch, n * size, p.type, writable=writable) for n, p in parts]
+        shelf, start = self._shelf, self._taken
+        self._taken += self._pitch
 
         def totals(vector: _Vector) -> State:
-            return tuple(load(buffer, vector.slot, lanes) for buffer in views(writable=False))
+            return shelf.read(vector.slot + start)
 
         def write(sweep: Sweep) -> None:
             for vector in self.vectors(_UNROLL):
-                state = [b.let(part) for part in sweep(vector)]
-                for buffer, part in zip(views(writable=True), state, strict=True):
-                    b.store(buffer, vector.slot, part)
+                shelf.write(vector.slot + start, sweep(vector))
 
-        write(lambda _: spread(identity, lanes))
-        with b.loop(first, stop, "tap") as tap:
+        write(lambda _: shelf.fold([]))
+        with self.b.loop(first, stop, "tap") as tap:
             added = term(tap)
             write(lambda vector: self.reducer.combine(totals(vector), added(vector)))
         return totals

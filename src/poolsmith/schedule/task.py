@@ -106,6 +106,11 @@ class Task:
     #: The most vectors of outputs that a tile may have along its lanes.
     most_vectors: int = 32
 
+    @staticmethod
+    def whole(axes: tuple[Axis, ...], weights: Weights, target: Target) -> "Task":
+        sizes = tuple(axis.window.count for axis in axes)
+        return Task(axes, sizes, (0,) * len(sizes), weights, target)
+
     @cached_property
     def windows(self) -> list[Window]:
         return [axis.window for axis in self.axes]
@@ -121,6 +126,11 @@ class Task:
     @cached_property
     def pooled(self) -> list[int]:
         return [i for i, axis in enumerate(self.axes) if axis.window.pools]
+
+    @cached_property
+    def position_steps(self) -> list[int]:
+        """What moving on by one output adds to a position, along each axis."""
+        return [a.weight * (1 if self.weights.routes else a.window.stride) for a in self.axes]
 
     @cached_property
     def has_weights(self) -> bool:

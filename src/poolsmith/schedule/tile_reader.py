@@ -20,10 +20,10 @@ class TileReader:
         task = self._task = stage.task
         self._weights = [axis.weight for axis in task.axes]
         offset = position = const(0)
-        for axis, span in zip(task.axes, tile, strict=True):
+        for axis, span, step in zip(task.axes, tile, task.position_steps, strict=True):
             moved = span.start - (span.like or 0)
             offset += moved * (axis.window.stride * axis.in_stride)
-            position += moved * (axis.weight * (1 if task.weights.routes else axis.window.stride))
+            position += moved * step
         site, present = Site(offset, position), self._offsets(box)
         self._reader = Reader(stage.source, site, present, lanes, task.target.masks)
 
