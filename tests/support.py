@@ -67,12 +67,12 @@ def laid_out(shape, dtype, order=None, steps=None, gaps=None, at_end=True):
     return np.ndarray(shape, dtype, memory, -sum(min(r, 0) for r in reaches), strides), memory
 
 
-def assert_same(actual, expected):
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+def assert_same(actual, expected, what=""):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), what
     if oracle.is_float(expected.dtype):
         with np.errstate(invalid="ignore"):
             actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    np.testing.assert_array_equal(actual, expected)
+    np.testing.assert_array_equal(actual, expected, what)
 
 
 def checker(x, op, *geometry, out_gaps=None, **options):

@@ -20,7 +20,7 @@ BAD = [
     ({"kernel": True}, TypeError, "not a bool"),
     ({"kernel": "2"}, TypeError, "kernel='2'"),
     ({"kernel": (2, 2.0)}, TypeError, r"kernel\[1\]=2.0"),
-    ({"kernel": (2, 2, 2)}, ValueError, "each of the 2 pooled axes"),
+    ({"kernel": (2, 2, 2)}, ValueError, "each of the 2 axes"),
     ({"kernel": ()}, ValueError, "one entry per axis"),
     ({"kernel": [2] * 100_000}, ValueError, "one entry per axis"),
     ({"kernel": range(10**30)}, ValueError, "one entry per axis"),

@@ -9,7 +9,7 @@ import numpy as np
 from poolsmith.arrays.host import Array, input_array, output_array
 from poolsmith.plan import layouts, pooling
 from poolsmith.problem import arguments
-from poolsmith.problem.options import Options, plain
+from poolsmith.problem.options import Custom, Options, plain
 from poolsmith.problem.problem import Problem
 from poolsmith.problem.spec import Spec
 from poolsmith.quant import Quant
@@ -26,7 +26,7 @@ def dispatcher() -> Dispatcher:
 
 @cache
 def _only_dispatcher() -> Dispatcher:
-    return Dispatcher(_pool, tuple(Options(None, None)), Quant)
+    return Dispatcher(_pool, tuple(Options(None, None)), Quant, Custom)
 
 
 def layout_of(array: Array) -> Layout:
@@ -83,7 +83,7 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
         batch = least_batch(options, spec, problem, source)
         record = pooling.specialised(problem, source, result, threads, batch)
     if indexed:
-        indices = make_record(Work(), source, layouts.index_layout(problem, result), 1)
+        indices = make_record(Work(), source, layouts.index_layout(spec, result), 1)
         run = partial(_with_indices, record, indices)
         native.remember(run, x, None, given)
         return run(x, None)

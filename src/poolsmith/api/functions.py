@@ -3,7 +3,7 @@
 Each passes its arguments straight on by position: on a small array, the call is most of the cost.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
@@ -13,6 +13,9 @@ from poolsmith.arrays.host import Array
 from poolsmith.problem.options import Adaptive, Global, Options, plain
 from poolsmith.quant import Quant
 from poolsmith.runtime.lock import engine
+
+if TYPE_CHECKING:
+    from poolsmith.api.expression import Expression
 
 
 def pool(
@@ -49,7 +52,7 @@ def pool(
 
     Args:
         x: Anything that `numpy.asarray` or DLPack accepts, with any strides. It is never written.
-        op: "max", "min", "avg" (or "mean"), "sum" or "lp".
+        op: "max", "min", "avg" (or "mean"), "sum", "lp" or a `Reducer`.
         kernel: Taps in a window, per axis.
         stride: Cells between windows, per axis. It defaults to `kernel`.
         padding: Cells around the input, per axis, each an int or a (before, after) pair; or
@@ -322,3 +325,12 @@ def max_unpool(
     options = Options("max", None, axes=plain(axes), layout=layout, threads=plain(threads))
     result: Array = engine("api.unpooling").unpool(options, y, indices, input_size, False)
     return result
+
+
+def lazy(x: Any) -> "Expression":
+    """An array as the start of an expression, of which nothing is computed until `eval`.
+
+    The array is not copied, and may be anything that `pool` accepts.
+    """
+    expression: Expression = engine("api.expression").lazy(x)
+    return expression

@@ -108,7 +108,7 @@ def _checked(options: Options) -> Options:
     quantized = options.quant is not None or options.compat is not None
     errors = []
     for rank in ranks[:2] or [1]:
-        for dtype in (np.int16 if quantized else np.float64, np.bool_):
+        for dtype in (np.int16 if quantized else np.float64, np.bool_, np.int64):
             try:
                 spec.of(options, (size,) * max(rank, 1), np.dtype(dtype))
             except PoolError as error:

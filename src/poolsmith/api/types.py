@@ -5,9 +5,10 @@ from typing import Literal, TypeAlias, TypedDict
 
 from numpy.typing import DTypeLike
 
+from poolsmith.api.reducer import Reducer
 from poolsmith.quant import Quant
 
-Op: TypeAlias = Literal["max", "min", "avg", "mean", "sum", "lp"]
+Op: TypeAlias = Literal["max", "min", "avg", "mean", "sum", "lp"] | Reducer
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["valid", "same", "same_lower"]
 PadMode: TypeAlias = Literal["ignore", "constant", "edge", "reflect", "symmetric", "wrap"]

@@ -98,16 +98,14 @@ def _from_tap_numbers(numbers: Array, windows: dict[int, Window]) -> Array:
 def _cells(numbers: Array, windows: dict[int, Window], rank: int) -> Array:
     """The flat index of a numbered tap of every window."""
     flat: Any = 0
-    outside, weight = np.array(False), 1
+    inside, weight = np.array(True), 1
     for axis, window in sorted(windows.items(), reverse=True):
         outputs = np.arange(window.count).reshape(-1, *[1] * (rank - 1 - axis))
         numbers, tap = np.divmod(numbers, window.kernel)
         (first, stop), cell = window.taps(outputs), window.position(outputs) + tap * window.dilation
-        outside = outside | (tap < first) | (tap >= stop)
-        if window.fill == "constant":
-            outside |= (cell < 0) | (cell >= window.size)
+        inside = inside & (tap >= first) & (tap < stop) & window.is_real(cell)
         flat, weight = flat + window.source(cell) * weight, weight * window.size
-    return np.where(outside, _OUTSIDE, flat)
+    return np.where(inside, flat, _OUTSIDE)
 
 
 def _scatter(

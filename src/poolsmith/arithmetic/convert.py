@@ -6,7 +6,7 @@ from poolsmith.arithmetic import halves
 from poolsmith.arithmetic.formats import Format
 from poolsmith.arithmetic.integers import Integer
 from poolsmith.arithmetic.rounding import Rounding, round_float
-from poolsmith.ir.expr import Expr, maximum, minimum
+from poolsmith.ir.expr import Expr, const, maximum, minimum
 from poolsmith.ir.types import Type
 from poolsmith.target import Target
 
@@ -25,6 +25,16 @@ def decode(stored: Expr, format: Format, target: Target) -> Expr:
         return halves.widen(stored, format, target)
     # NumPy reads any non-zero byte as True.
     return minimum(stored, 1) if format.name == "bool" else stored
+
+
+def from_bits(bits: int, format: Format) -> Expr:
+    """A constant, as it is stored."""
+    storage = format.storage
+    return (
+        const(bits, Type("uint", storage.bits)).bitcast(storage)
+        if storage.is_float
+        else const(bits, storage)
+    )
 
 
 def swap_bytes(stored: Expr) -> Expr:

@@ -55,8 +55,13 @@ def extreme(numerics: Numerics, target: Target) -> Reducer:
     )
     if not source.is_float or target.max_keeps_nan:
         return reducer
-    bare = Shortcut(lambda a, b: (select(beats(a[0], b[0]), a[0], b[0]),), _neither_nan)
+    bare = Shortcut(lambda a, b: (bare_extreme(op, a[0], b[0]),), _neither_nan)
     return replace(reducer, shortcut=bare)
+
+
+def bare_extreme(op: str, a: Expr, b: Expr) -> Expr:
+    """One instruction, for floats that are not NaN."""
+    return select(a > b if op == "max" else a < b, a, b)
 
 
 def _neither_nan(a: State, b: State) -> Expr:

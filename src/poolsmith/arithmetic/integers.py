@@ -50,12 +50,12 @@ class Integer:
         if self.low < 0:
             # Complementing maps floor division of negatives onto that of their mirror images.
             sign = top >> top.type.bits - 1
-            quotients = [_divide(top ^ sign, divisor, bound) ^ sign]
+            quotients = [divide(top ^ sign, divisor, bound) ^ sign]
         else:
-            quotients = [_divide(top, divisor, bound)]
+            quotients = [divide(top, divisor, bound)]
         for limb in reversed(lower):
             top = (top - quotients[0] * divisor) << self.width | limb
-            quotients.insert(0, _divide(top, divisor, bound))
+            quotients.insert(0, divide(top, divisor, bound))
         return replace(self, limbs=tuple(quotients))
 
     def saturate(self, to: Type) -> Expr:
@@ -129,7 +129,7 @@ def _to_float(value: Expr, to: Type, bound: int) -> Expr:
     return (value.cast(I32) if bound <= I32.highest else value).cast(to)
 
 
-def _divide(value: Expr, divisor: Expr, bound: int) -> Expr:
+def divide(value: Expr, divisor: Expr, bound: int) -> Expr:
     """value // divisor for a value in [0, bound], by the cheapest exact route."""
     type, known = value.type, divisor.values
     unsigned = Type("uint", type.bits)

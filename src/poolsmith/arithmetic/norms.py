@@ -2,12 +2,13 @@
 
 import math
 
+from poolsmith.arithmetic import floats
 from poolsmith.arithmetic.convert import decode, encode
 from poolsmith.arithmetic.powers import power
 from poolsmith.arithmetic.quantized import centred, requantize
 from poolsmith.arithmetic.reducer import Numerics, Reducer, State, elementwise
 from poolsmith.ir.expr import Expr, const, maximum, select
-from poolsmith.ir.types import F64, I64
+from poolsmith.ir.types import F64
 from poolsmith.target import Target
 
 #: The powers of two that float64 spans either side of one, less room for a window's taps.
@@ -29,7 +30,7 @@ def norm(numerics: Numerics, target: Target) -> Reducer:
 
     def magnitude(stored: Expr) -> Expr:
         value = centred(stored, numerics) if quantized else decode(stored, source, target)
-        return (value.cast(F64).bitcast(I64) & I64.highest).bitcast(F64)
+        return floats.magnitude(value.cast(F64))
 
     def result(value: Expr) -> Expr:
         if not numerics.result.format.is_float:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from poolsmith.arithmetic.convert import Encoding
-from poolsmith.arithmetic.formats import Format
+from poolsmith.arithmetic.formats import FORMATS, Format
+from poolsmith.arithmetic.formula import Formula
 from poolsmith.ir.expr import Expr, binary
 from poolsmith.ir.types import Type
 from poolsmith.quant import Quant
@@ -49,6 +50,21 @@ class Reducer:
 
 
 @dataclass(frozen=True)
+class Traced:
+    """A user's reducer, for one dtype. `combine` has one state's parts and then the other's as its
+    inputs, and `finish` a state's and then the divisor."""
+
+    COUNT: ClassVar[Format] = FORMATS["int64"]
+
+    identity: Formula
+    lift: Formula
+    combine: Formula
+    finish: Formula
+    #: It was declared so, or was seen to break a law that regrouping needs.
+    ordered: bool
+
+
+@dataclass(frozen=True)
 class Method:
     """The options that shape a reducer."""
 
@@ -60,15 +76,14 @@ class Method:
     compat: str | None = None
     #: "flat", "narrow" or "window", for a second result that says where each extreme lies.
     indices: str | None = None
-
-    @property
-    def routes(self) -> bool:
-        """A sum of the elements whose index, in a second input, is the output's position."""
-        return self.op == "route"
+    #: Fold in row-major order, whatever the reducer allows.
+    in_order: bool = False
+    #: For the op "custom".
+    custom: Traced | None = None
 
     @property
     def needs_axis_order(self) -> bool:
-        return bool(self.indices) or self.routes or self.compat == "onnxruntime"
+        return bool(self.indices) or self.in_order or self.compat == "onnxruntime"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, get_args
 
+from poolsmith.arithmetic.floats import digits
 from poolsmith.arithmetic.integers import Integer
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select
 from poolsmith.ir.types import BOOL, I32, Type
@@ -34,12 +35,20 @@ def round_quotient(total: Integer, divisor: Expr, most: int, mode: Rounding) -> 
     return total.plus(bias, most - 1).floor_divide(divisor)
 
 
+def _bounded(value: Expr, to: Type) -> tuple[Expr, float]:
+    """A float within an integer type's range, with NaN as zero; and the greatest such float."""
+    spare_bits = max(0, to.highest.bit_length() - digits(value.type))
+    highest = math.ldexp(to.highest >> spare_bits, spare_bits)
+    return minimum(maximum(select(value.eq(value), value, 0), to.lowest), highest), highest
+
+
+def truncate(value: Expr, to: Type) -> Expr:
+    return _bounded(value, to)[0].cast(to)
+
+
 def round_float(value: Expr, to: Type, mode: Rounding) -> Expr:
     """The integer for a float, saturated; NaN gives zero."""
-    # The greatest float that the integer type holds.
-    spare_bits = max(0, to.highest.bit_length() - (24 if value.type.bits == 32 else 53))
-    highest = math.ldexp(to.highest >> spare_bits, spare_bits)
-    bounded = minimum(maximum(select(value.eq(value), value, 0), to.lowest), highest)
+    bounded, highest = _bounded(value, to)
     work = I32 if to.bits < 32 else to
     truncated = bounded.cast(work)
     fraction = bounded - truncated.cast(value.type)

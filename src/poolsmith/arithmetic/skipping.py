@@ -20,7 +20,11 @@ def skipping_nan(inner: Reducer, numerics: Numerics, target: Target) -> Reducer:
     extras = {}
     if inner.divides and not numerics.fixed_divisor:
         extras["add"] = count_type
-    if method.op in ("max", "min") or (inner.divides and not numerics.plain_divisor):
+    only_nan_is_nan = method.op in ("max", "min") or (
+        method.op == "avg" and not numerics.plain_divisor
+    )
+    # An ordered fold's identity is only where it starts, so a skipped tap must be left out.
+    if only_nan_is_nan or inner.ordered:
         extras["max"] = I32
 
     def lift(stored: Expr, *others: Expr) -> State:
@@ -33,6 +37,10 @@ def skipping_nan(inner: Reducer, numerics: Numerics, target: Target) -> Reducer:
     def combine(a: State, b: State) -> State:
         # With no NaN left, the shortcut always holds.
         folded = (inner.shortcut or inner).combine(a[:parts], b[:parts])
+        if inner.ordered:
+            folded = tuple(
+                select(b[-1].eq(_ONLY_NAN), *pair) for pair in zip(a, folded, strict=False)
+            )
         return *folded, *map(binary, extras, a[parts:], b[parts:])
 
     def finish(state: State, divisor: Expr) -> Expr:
@@ -40,7 +48,7 @@ def skipping_nan(inner: Reducer, numerics: Numerics, target: Target) -> Reducer:
         if "add" in noted:
             divisor = divisor.cast(count_type) - noted["add"]
         result = inner.finish(state[:parts], divisor)
-        if "max" not in noted:
+        if not only_nan_is_nan:
             return result
         nan = encode(const(math.nan, F32), numerics.result, target)
         return select(noted["max"].eq(_ONLY_NAN), nan, result)

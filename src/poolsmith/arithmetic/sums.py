@@ -7,7 +7,7 @@ from poolsmith.arithmetic.convert import decode, encode
 from poolsmith.arithmetic.integers import Accumulator
 from poolsmith.arithmetic.reducer import Numerics, Reducer, State, elementwise
 from poolsmith.arithmetic.rounding import round_quotient
-from poolsmith.ir.expr import Expr, const, maximum, select
+from poolsmith.ir.expr import Expr, const, maximum
 from poolsmith.ir.types import F64
 from poolsmith.target import Target
 
@@ -16,16 +16,6 @@ def total(numerics: Numerics, target: Target) -> Reducer:
     if numerics.method.compat:
         return quantized.COMPATIBLE[numerics.method.compat](numerics, target)
     return (_float_sum if numerics.source.is_float else _integer_sum)(numerics, target)
-
-
-def routed(numerics: Numerics, target: Target) -> Reducer:
-    """The gradient of max or min: each output sums the elements whose index names it."""
-    reducer = _float_sum(numerics, target)
-
-    def lift(stored: Expr, index: Expr, position: Expr) -> State:
-        return (select(index.eq(position), reducer.lift(stored)[0], 0),)
-
-    return replace(reducer, lift=lift, ordered=True)
 
 
 def _divide_float(total: Expr, divisor: Expr) -> Expr:

@@ -51,6 +51,12 @@ def transposed(window: Window) -> list[Phases]:
     return found
 
 
+def covers(window: Window) -> bool:
+    """Whether every cell is in one of the phases."""
+    found = transposed(window.normalised())
+    return sum(len(phases.offsets) * phases.window.count for phases in found) == window.size
+
+
 def _changes(window: Window) -> list[int]:
     """The phases that may gather otherwise than the one before, and the end of the phases."""
     cells = [-window.before, window.extent - window.before, window.size]

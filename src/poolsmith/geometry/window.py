@@ -1,6 +1,7 @@
 """The windows along one axis: where they start, which taps hold data, and what they divide by."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,8 @@ class Window:
     after: int = 0
     #: What the pads hold: nothing, or data as the mode of `numpy.pad` with this name makes it.
     fill: str = "ignore"
+    #: Cells at either end that lie in a pad of the expression being pooled, for some of its arrays.
+    margins: tuple[int, int] = (0, 0)
 
     @staticmethod
     def unpooled(size: int) -> "Window":
@@ -42,6 +45,16 @@ class Window:
     @property
     def filled(self) -> bool:
         return self.fill != "ignore"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every cell of `data` lies where its number and a stride say."""
+        return not self.filled and not any(self.margins)
+
+    @property
+    def plain(self) -> range:
+        """The cells that do."""
+        return range(self.margins[0], self.size - self.margins[1])
 
     @property
     def data(self) -> range:
@@ -68,11 +81,14 @@ class Window:
             else minimum(turn, period - (self.fill == "symmetric") - turn)
         )
 
+    def is_real(self, cell: Number) -> Any:
+        """Whether a cell of `data` lies outside the constant pads."""
+        return (cell >= 0) & (cell < self.size) if self.fill == "constant" else True
+
     def cellwise(self) -> "Window":
         """A window of one tap on each cell of `data`."""
-        if not self.filled:
-            return Window.unpooled(self.size)
-        return Window(self.size, len(self.data), 1, 1, 1, self.before, self.after, self.fill)
+        pads = -self.data.start, self.data.stop - self.size
+        return Window(self.size, len(self.data), 1, 1, 1, *pads, self.fill, self.margins)
 
     @property
     def extent(self) -> int:
@@ -112,9 +128,9 @@ class Window:
 
     @property
     def interior(self) -> range:
-        """The outputs whose every tap holds data."""
-        start = min(ceil_div(self.before, self.stride), self.count)
-        stop = (self.size + self.before - self.extent) // self.stride + 1
+        """The outputs whose every tap is a `plain` cell."""
+        start = min(ceil_div(self.plain.start + self.before, self.stride), self.count)
+        stop = (self.plain.stop + self.before - self.extent) // self.stride + 1
         return range(start, max(start, min(stop, self.count)))
 
     def divisors(self, include_pad: bool) -> NDArray[np.int64]:
@@ -146,6 +162,21 @@ class Window:
             dilation=self.dilation if self.kernel > 1 else 1,
             after=min(self.after, overhang),
             fill=self.fill if self.clipped else "ignore",
+            margins=self.margins if self.clipped else (0, 0),
+        )
+
+    def cropped(self, outputs: range) -> "tuple[int, Window] | None":
+        """Some of these windows alone, over the cells from a first one on, if that can be."""
+        first = self.position(outputs.start)
+        if len(outputs) == self.count:
+            return 0, self
+        if not self.pools:
+            return first, Window.unpooled(len(outputs))
+        if self.filled or not self.is_regular or first >= self.size:
+            return None
+        skipped = max(first, 0)
+        return skipped, replace(
+            self, size=self.size - skipped, count=len(outputs), before=skipped - first
         )
 
     def absorbing(self, inner: int) -> "Window":

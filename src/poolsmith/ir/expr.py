@@ -59,6 +59,7 @@ class Expr:
     __mul__, __rmul__ = _forward("mul"), _reflected("mul")
     __truediv__ = __floordiv__ = _forward("div")
     __and__, __or__, __xor__ = _forward("and"), _forward("or"), _forward("xor")
+    __rand__ = _reflected("and")
     __lshift__, __rshift__ = _forward("shl"), _forward("shr")
     __lt__, __gt__ = _forward("lt"), _reflected("lt")
     __le__, __ge__ = _forward("le"), _reflected("le")
@@ -158,6 +159,8 @@ def binary(op: str, left: Operand, right: Operand) -> Expr:
         return a
     if b.values == (0,) and op in ("mul", "and"):
         return b
+    if op == "and" and b.values == (type.wrap(-1),):
+        return a
     if op == "sub" and b.values:
         return a + (0 - b)
     if op == "add" and b.values and a.op == "add" and a.args[1].values:

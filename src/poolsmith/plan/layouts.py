@@ -8,7 +8,7 @@ import numpy as np
 
 from poolsmith.errors import PoolValueError
 from poolsmith.problem.canonical import dense_strides, memory_order
-from poolsmith.problem.problem import Problem
+from poolsmith.problem.problem import Axis, Problem
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.host import memory_bytes
 from poolsmith.runtime.launch import Layout
@@ -37,34 +37,37 @@ def result_layout(spec: Spec, x: Layout) -> Layout:
     return Layout(spec.out_dtype, spec.out_shape, tuple(strides[i] for i in spec.kept_axes))
 
 
-def index_layout(problem: Problem, y: Layout) -> Layout:
-    dtype = np.dtype(f"{problem.index_type.kind}{problem.index_type.bits}")
+def index_layout(spec: Spec, y: Layout) -> Layout:
+    dtype = spec.index_dtype
     check_fits_memory(y.shape, dtype)
     return Layout(dtype, y.shape, tuple(s // y.dtype.itemsize * dtype.itemsize for s in y.strides))
 
 
-def writes_directly(spec: Spec, x: Layout, out: Layout) -> bool:
-    """Whether a kernel can store whole vectors into `out`, with its axes in the input's order."""
-    if not out.dtype.isnative:
-        return False
-    strides, span = _spread_strides(spec, out), None
-    for axis in reversed(memory_order(x.shape, x.strides)):
-        count, stride = spec.windows[axis].count, strides[axis]
-        if count > 1:
-            step, misfit = divmod(stride, out.dtype.itemsize)
+def is_in_order(out: Layout, order: Sequence[int]) -> bool:
+    """Whether a kernel that goes through the axes in this order can store whole vectors there."""
+    span = None
+    for axis in reversed(order):
+        if out.shape[axis] > 1:
+            step, misfit = divmod(out.strides[axis], out.dtype.itemsize)
             if misfit or (step != 1 if span is None else step < span):
                 return False
-            span = (span or 1) + (count - 1) * step
-    return True
+            span = (span or 1) + (out.shape[axis] - 1) * step
+    return out.dtype.isnative
+
+
+def writes_directly(spec: Spec, x: Layout, out: Layout) -> bool:
+    spread = Layout(out.dtype, tuple(w.count for w in spec.windows), _spread_strides(spec, out))
+    return is_in_order(spread, memory_order(x.shape, x.strides))
 
 
 def problem_of(spec: Spec, x: Layout, y: Layout) -> Problem:
     in_strides = [stride // x.dtype.itemsize for stride in x.strides]
     out_strides = [stride // y.dtype.itemsize for stride in _spread_strides(spec, y)]
-    return spec.problem(memory_order(x.shape, x.strides), in_strides, out_strides)
+    axes = list(map(Axis, spec.windows, in_strides, out_strides))
+    return spec.problem(axes, memory_order(x.shape, x.strides))
 
 
-def _spread_strides(spec: Spec, y: Layout) -> Sequence[int]:
+def _spread_strides(spec: Spec, y: Layout) -> tuple[int, ...]:
     """The result's strides, with one for each axis of the input."""
     kept = dict(zip(spec.kept_axes, y.strides, strict=True))
-    return [kept.get(axis, 0) for axis in range(len(spec.windows))]
+    return tuple(kept.get(axis, 0) for axis in range(len(spec.windows)))

@@ -34,12 +34,17 @@ def specialised(
 ) -> Record:
     with ENGINE_LOCK:
         schedule, cycles = choose(problem, host_target(), least_batch)
+        weights = schedule.task.weights
+    moved = (
+        math.prod(axis.window.size for axis in problem.axes if axis.in_stride) * weights.in_bytes
+    )
+    moved += math.prod(axis.window.count for axis in problem.axes) * weights.out_bytes
     work = Work(
         partial(compiled, schedule),
         problem.batch,
         schedule.items(problem.batch),
         schedule.scratch_bytes,
-        max(cycles, bytes_moved(x, y) / BYTES_PER_CYCLE),
+        max(cycles, moved / BYTES_PER_CYCLE),
     )
     return make_record(work, x, y, threads)
 

@@ -61,6 +61,16 @@ def one_or_each(name: str, value: Any, parse: Callable[[str, Any], T]) -> T | li
     return [parse(f"{name}[{i}]", entry) for i, entry in enumerate(value)]
 
 
+def per_axis(name: str, value: Any, parse: Callable[[str, Any], T], axes: int) -> list[T]:
+    parsed = one_or_each(name, value, parse)
+    if not isinstance(parsed, list):
+        return [parsed] * axes
+    if len(parsed) != axes:
+        hint = "; write unequal pads as [(before, after)]" if name == "padding" else ""
+        raise bad_value(name, value, f"needs one entry for each of the {axes} axes" + hint)
+    return parsed
+
+
 def pads(name: str, value: Any) -> tuple[int, int]:
     if not is_sequence(value):
         return (integer(name, value, 0),) * 2

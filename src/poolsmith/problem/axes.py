@@ -9,21 +9,25 @@ from poolsmith.problem import arguments
 _SPATIAL, _UNPOOLED = "DHWLXYZ", "NCT"
 
 
-def pooled_axes(rank: int, axes: Any, layout: Any, kernel_entries: int | None) -> list[int]:
-    """Axis numbers, in the order that per-axis arguments follow."""
+def pooled_axes(
+    rank: int, axes: Any, layout: Any, entries: int | None, verb: str = "pool"
+) -> list[int]:
+    """Axis numbers, in the order that per-axis arguments follow. The first of those has so many
+    `entries`, if it is a sequence."""
     if rank == 0:
-        raise bad_value("x.shape", (), "a scalar has no axis to pool")
+        raise bad_value("x.shape", (), f"a scalar has no axis to {verb}")
     if axes is not None and layout is not None:
         raise bad_value("axes", axes, "layout= is given too; give one or the other")
     if layout is not None:
         return _from_layout(rank, layout)
     if axes is not None:
         return _from_numbers(rank, axes)
-    if rank > 2 and kernel_entries != rank:
+    if rank > 2 and entries != rank:
+        sizes = "a kernel, where there is one," if verb == "pool" else f"the {verb}"
         raise PoolValueError(
-            f"x has {rank} dimensions, and its channels could be first or last: say which to pool "
-            "with layout= (such as 'NCHW' or 'HWC') or axes=, or give a kernel, where there is "
-            "one, an entry per dimension"
+            f"x has {rank} dimensions, and its channels could be first or last: say which to "
+            f"{verb} with layout= (such as 'NCHW' or 'HWC') or axes=, or give {sizes} an entry "
+            "per dimension"
         )
     return list(range(rank))
 

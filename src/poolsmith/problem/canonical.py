@@ -1,10 +1,10 @@
 """Sorts axes by stride and merges what is contiguous, so that few shapes of problem remain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from poolsmith.geometry.window import Window
-from poolsmith.problem.problem import Axis
+from poolsmith.problem.problem import Access, Axis
 
 
 def memory_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
@@ -37,13 +37,18 @@ def canonical_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
         else:
             merged.insert(0, axis)
     if not merged:
-        return (Axis(Window.unpooled(1), 1, 1),)
+        return (_lone_batch(axes[0], 1, 1),)
     if merged[0].window.pools or merged[0].weight:
         # These strides are those of a dense batch, so that batches of one share its kernel.
         window, first = merged[0].window, merged[0]
         strides = window.size * abs(first.in_stride), window.count * first.out_stride
-        merged.insert(0, Axis(Window.unpooled(1), *strides))
+        merged.insert(0, _lone_batch(first, *strides))
     return tuple(merged)
+
+
+def _lone_batch(like: Axis, in_stride: int, out_stride: int) -> Axis:
+    still = (Access(0),) * len(like.at_taps), (0,) * len(like.at_outputs)
+    return Axis(Window.unpooled(1), in_stride, out_stride, 0, *still)
 
 
 def _simplified(axis: Axis) -> Axis:
@@ -52,26 +57,36 @@ def _simplified(axis: Axis) -> Axis:
         return replace(axis, window=window)
     if window.kernel == 1 and not window.clipped:
         # Windows of one cell only step through the input.
-        return Axis(Window.unpooled(window.count), axis.in_stride * window.stride, axis.out_stride)
+        return axis.stepping(Window.unpooled(window.count), window.stride)
     if window.count == 1 and not window.clipped:
         # One window is global over the cells that it reads.
         taps = window.kernel
-        whole = Window(taps, 1, taps, taps)
-        return Axis(whole, axis.in_stride * window.dilation, axis.out_stride)
+        return axis.stepping(Window(taps, 1, taps, taps), window.dilation)
     return replace(axis, window=window)
 
 
 def _can_absorb(window: Window) -> bool:
-    return window.is_regular and window.dilation == 1 and not window.filled
+    return window.is_regular and window.dilation == 1 and window.is_plain
 
 
 def _merged(outer: Axis, inner: Axis) -> Axis | None:
     size = inner.window.size
-    if outer.in_stride != inner.in_stride * size or outer.weight or inner.weight:
+
+    def follow_on(strides: Callable[[Axis], Sequence[int]]) -> bool:
+        return all(a == b * size for a, b in zip(strides(outer), strides(inner), strict=True))
+
+    if (
+        outer.weight
+        or inner.weight
+        or not follow_on(lambda axis: [axis.in_stride, *(a.stride for a in axis.at_taps)])
+    ):
         return None
     if not outer.window.pools and not inner.window.pools:
-        if outer.out_stride == inner.out_stride * size:
+        if follow_on(lambda axis: [axis.out_stride, *axis.at_outputs]):
             return replace(inner, window=Window.unpooled(outer.window.size * size))
     elif inner.window.is_global and outer.window.pools and _can_absorb(outer.window):
-        return Axis(outer.window.absorbing(size), inner.in_stride, outer.out_stride)
+        window = outer.window.absorbing(size)
+        return replace(
+            inner, window=window, out_stride=outer.out_stride, at_outputs=outer.at_outputs
+        )
     return None

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,24 @@ from poolsmith.arithmetic.reducer import Method
 from poolsmith.arithmetic.reducers import REDUCERS
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.problem import arguments
-from poolsmith.problem.options import Narrow, Options
+from poolsmith.problem.options import Custom, Narrow, Options
 from poolsmith.quant import Quant
 
 _QUANTIZED = ("int8", "uint8", "int16")
 #: Options that only some reducers take.
 _APPLIES_TO = {
-    "count_include_pad": ("avg",),
-    "divisor": ("avg",),
+    "count_include_pad": ("avg", "custom"),
+    "divisor": ("avg", "custom"),
     "p": ("lp",),
     "return_indices": ("max", "min"),
 }
 
 
 def resolve_op(options: Options) -> str:
+    if isinstance(options.op, Custom):
+        return "custom"
+    if callable(options.op):
+        raise bad_type("op", options.op, "a function must be wrapped in a poolsmith.Reducer")
     op = arguments.choice("op", options.op, (*REDUCERS, "mean"))
     return "avg" if op == "mean" else op
 
@@ -43,7 +48,11 @@ def resolve_method(options: Options, source: np.dtype[Any], result: np.dtype[Any
             raise bad_value(name, getattr(options, name), rule)
     skips = arguments.choice("nan", options.nan, ("propagate", "skip")) == "skip"
     quant, out_quant, compat = _quantization(options, op, source, result)
-    return Method(op, p, skips and "float" in source.name, quant, out_quant, compat, indices)
+    method = Method(op, p, skips and "float" in source.name, quant, out_quant, compat, indices)
+    if op != "custom":
+        return method
+    traced = options.op.traced(source)
+    return replace(method, in_order=traced.ordered, custom=traced)
 
 
 def _exponent(p: Any) -> float:
@@ -70,6 +79,9 @@ def _quantization(
     ]
     if not given:
         return None, None, None
+    if op == "custom":
+        rule = "a Reducer sees the stored codes; scale them in its lift and finish"
+        raise bad_value(given[0], getattr(options, given[0]), rule)
     if options.quant is None and options.out_quant is not None:
         raise bad_value("out_quant", options.out_quant, "needs quant, for the input's codes")
     for name, dtype in (("x.dtype", source), ("dtype", result)):

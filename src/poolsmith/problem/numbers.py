@@ -18,6 +18,12 @@ def result_dtype(options: Options, op: str, source: np.dtype[Any]) -> np.dtype[A
     if op in ("avg", "lp") and source.kind == "b":
         rule = "has max, min and sum but no average or norm; pool x.view(numpy.uint8) for that"
         raise bad_type("x.dtype", source, rule)
+    if op == "custom":
+        # Halves are seen as float32, and floats keep their dtype whatever they are summed in.
+        (format,) = options.op.traced(source).finish.formats
+        source = (
+            source if format.is_float and FORMATS[source.name].is_float else np.dtype(format.name)
+        )
     if options.dtype is not None:
         chosen = arguments.dtype("dtype", options.dtype)
         if chosen.kind == "b" and source.kind != "b":
@@ -44,18 +50,22 @@ def resolve_encoding(options: Options, result: np.dtype[Any]) -> Encoding:
     return Encoding(FORMATS[result.name], rounding, (low, high))
 
 
-def pad_bits(options: Options, source: np.dtype[Any]) -> int:
-    value = options.pad_value
+def pad_value(name: str, value: Any, mode: str, dtype: np.dtype[Any]) -> float:
     if value is None:
-        raise bad_type("pad_value", value, "must be a number")
-    held = (
-        value
-        if isinstance(value, float) and math.isnan(value) and "float" in source.name
-        else _bound("pad_value", value, source)
-    )
-    if value != 0 and options.pad_mode != "constant":
-        raise bad_value("pad_value", value, "applies only with pad_mode='constant'")
-    return int(np.array([held or value], source).view(f"u{source.itemsize}")[0])
+        raise bad_type(name, value, "must be a number")
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value) and "float" in dtype.name
+    held = value if is_nan else _bound(name, value, dtype)
+    if value != 0 and mode != "constant":
+        raise bad_value(
+            name, value, f"applies only with {name.replace('value', 'mode')}='constant'"
+        )
+    return held or value
+
+
+def pad_bits(options: Options, source: np.dtype[Any]) -> int:
+    """As the native byte order holds them."""
+    value = pad_value("pad_value", options.pad_value, options.pad_mode, source)
+    return int(np.array([value], source.type).view(f"u{source.itemsize}")[0])
 
 
 def _bound(name: str, number: Any, dtype: np.dtype[Any]) -> float | None:

@@ -1,6 +1,7 @@
 """A call's options, as the user gave them."""
 
 import operator
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,16 @@ class Adaptive:
 
 class Narrow:
     """As `return_indices`, this class asks for flat indices in the type that a kernel tracks."""
+
+
+class Custom(ABC):
+    """As `op`, a reducer of the user's own. It must never change."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def traced(self, dtype: np.dtype[Any]) -> Any:
+        """Its `Traced` form for inputs of a dtype."""
 
 
 class Options(NamedTuple):

@@ -5,13 +5,20 @@ from collections.abc import Sequence
 
 from poolsmith.errors import bad_value
 from poolsmith.geometry.window import Window
-from poolsmith.ir.types import I32, I64, Type
+from poolsmith.ir.types import I32, I64, U8, U16, U32, U64, Type
 
 
 def are_flat_indices(windows: Sequence[Window], indices: str | None) -> bool:
     """Whether a position can simply be the row-major index. Otherwise it is a bit field per axis,
     counted from the first pad, which gives the tap and the source of a filled cell."""
     return indices != "window" and not any(window.filled for window in windows)
+
+
+def index_type(indices: str | None, taps: int, position: Type) -> Type:
+    if indices == "window":
+        # The type's own maximum is the sentinel.
+        return next(type for type in (U8, U16, U32, U64) if taps <= type.highest)
+    return position if indices == "narrow" else I64
 
 
 def position_weights(windows: Sequence[Window], indices: str | None) -> tuple[list[int], Type]:

@@ -1,12 +1,13 @@
 """From a call's options and an input shape to a window for each pooled axis."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from poolsmith.errors import PoolValueError, bad_value
 from poolsmith.geometry.bins import adaptive
+from poolsmith.geometry.phases import transposed
 from poolsmith.geometry.sizes import Padding, place_windows
 from poolsmith.geometry.window import Window
 from poolsmith.problem import arguments
@@ -20,7 +21,9 @@ _NAMED_PADDINGS: dict[str, Padding] = {"valid": (0, 0), "same": "same", "same_lo
 _MOST_REACH = 1 << 56
 #: Filled pads are read cell by cell, so unlike ignored ones they take time.
 _MOST_FILLED = 1 << 20
-_FILLS = ("ignore", "constant", "edge", "reflect", "symmetric", "wrap")
+#: In a gradient, each kind of cell takes a kernel of its own.
+_MOST_PHASES = 1024
+FILLS = ("ignore", "constant", "edge", "reflect", "symmetric", "wrap")
 
 
 def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Window]:
@@ -29,15 +32,7 @@ def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Windo
     axes = pooled_axes(len(shape), options.axes, options.layout, entries)
 
     def per_axis(name: str, parse: Callable[[str, Any], T]) -> list[T]:
-        value = getattr(options, name)
-        parsed = arguments.one_or_each(name, value, parse)
-        if not isinstance(parsed, list):
-            return [parsed] * len(axes)
-        if len(parsed) != len(axes):
-            rule = f"needs one entry for each of the {len(axes)} pooled axes"
-            hint = "; write unequal pads as [(before, after)]" if name == "padding" else ""
-            raise bad_value(name, value, rule + hint)
-        return parsed
+        return arguments.per_axis(name, getattr(options, name), parse, len(axes))
 
     if options.kernel is Adaptive:
         counts = per_axis("output_size", arguments.positive)
@@ -65,7 +60,7 @@ def resolve_windows(options: Options, shape: tuple[int, ...]) -> dict[int, Windo
     if options.output_size is not None:
         counts = per_axis("output_size", arguments.positive)
         windows = [replace(w, count=count) for w, count in zip(windows, counts, strict=True)]
-    fill = arguments.choice("pad_mode", options.pad_mode, _FILLS)
+    fill = arguments.choice("pad_mode", options.pad_mode, FILLS)
     windows = [replace(window, fill=fill) for window in windows]
     for axis, window in zip(axes, windows, strict=True):
         _check_fit(axis, window)
@@ -84,16 +79,31 @@ def _bins(axis: int, size: int, count: int) -> Window:
     return adaptive(size, count)
 
 
-def _check_fit(axis: int, window: Window) -> None:
-    if window.count < 1 and window.size == 0:
-        raise PoolValueError(f"axis {axis} of x is empty: a pooled axis needs at least one window")
+def check_fill(axis: int, window: Window, name: str) -> None:
     if window.filled and window.fill != "constant" and window.size == 0:
-        raise bad_value(
-            "pad_mode", window.fill, f"axis {axis} of x is empty, so has nothing to repeat"
-        )
+        raise bad_value(name, window.fill, f"axis {axis} of x is empty, so has nothing to repeat")
     if window.filled and max(window.before, window.after) > max(_MOST_FILLED, 4 * window.size):
         rule = "a filled pad may have 2**20 cells, or four times its axis's if that is more"
         raise bad_value("padding", (window.before, window.after), rule)
+
+
+def check_transposable(windows: Sequence[Window]) -> None:
+    windows = [window.normalised() for window in windows]
+    if math.prod(min(w.kernel, w.stride) if w.dilation > 1 else 1 for w in windows) > _MOST_PHASES:
+        raise PoolValueError(
+            f"for a gradient, min(kernel, stride) may multiply to at most {_MOST_PHASES} "
+            "over the axes that are dilated"
+        )
+    if math.prod(len(transposed(window)) for window in windows) > _MOST_PHASES:
+        raise PoolValueError(
+            f"for a gradient, strides may make at most {_MOST_PHASES} kinds of cell"
+        )
+
+
+def _check_fit(axis: int, window: Window) -> None:
+    if window.count < 1 and window.size == 0:
+        raise PoolValueError(f"axis {axis} of x is empty: a pooled axis needs at least one window")
+    check_fill(axis, window, "pad_mode")
     described = f"kernel={window.kernel} with stride={window.stride}, dilation={window.dilation}"
     if window.count < 1:
         raise PoolValueError(

@@ -70,12 +70,16 @@ class Dispatcher:
     """Workers run its code until the process ends, so it is never freed: make only one."""
 
     def __init__(
-        self, on_miss: Callable[..., Any], defaults: tuple[object, ...], named_tuple: type
+        self,
+        on_miss: Callable[..., Any],
+        defaults: tuple[object, ...],
+        named_tuple: type,
+        frozen: type,
     ) -> None:
         """`defaults` has an entry for every option. Beside plain tuples, options may hold one kind
-        of named tuple."""
+        of named tuple, and one class of `frozen` objects."""
         _python_api("Py_IncRef", None, ctypes.py_object)(self)
-        self._library = _load_library()
+        self._library, self._unchanging = _load_library(), (*_UNCHANGING, frozen)
         self.launches: dict[bytes, Any] = {}
         self._team = np.zeros(Team.SEATS + MOST_THREADS * Seat.SIZE, np.int64)
         self._forget_workers()
@@ -111,7 +115,7 @@ class Dispatcher:
         """Have `recall` run a record, or a function of `x` and `out`, for every call like this."""
         leaves = list(_leaves(options))
         key = self._fingerprint(x, out, *options)
-        if key and all(isinstance(leaf, _UNCHANGING) for leaf in leaves):
+        if key and all(isinstance(leaf, self._unchanging) for leaf in leaves):
             vars(record).setdefault("keeps", []).extend(leaves)
             self.launches[key] = record
             for oldest in list(self.launches)[:-MOST_LAUNCHES]:

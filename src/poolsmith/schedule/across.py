@@ -73,32 +73,37 @@ class _Row:
         task, axis = stage.task, stage.task.pooled[-1]
         self._stage, self._lanes, self._group = stage, strategy.lanes, strategy.group
         self._loops = strategy.loops
-        window, span, self._step = task.windows[axis], tile[axis], task.in_strides[axis]
-        self._corner = window.position(span.start) * self._step
+        window, span, self._axis = task.windows[axis], tile[axis], task.axes[axis]
+        self._corner, self._steps = window.position(span.start), task.stream_strides[:, axis]
 
         sides = [range(span.size) for span in tile]
-        steps = output_steps(task)
-        steps[axis] = window.stride * self._step
+        steps = output_steps(task, task.stream_strides)
+        steps[:, axis] = window.stride * self._steps
         # Each of these is indexed [output, tap of the group, channel], as `slots` is.
-        self._starts = addresses(sides[: axis + 1], steps[: axis + 1])[:, None, None]
-        self._starts = self._starts + addresses(sides[axis + 1 :], steps[axis + 1 :])
+        outputs, channels = (
+            math.prod(map(len, sides[: axis + 1])),
+            math.prod(map(len, sides[axis + 1 :])),
+        )
+        self._starts = [
+            addresses(sides, row).reshape(outputs, 1, channels) for row in steps.tolist()
+        ]
         taps = np.array([window.taps((span.like or 0) + j) for j in range(span.size)])
-        self._first, self._stop = np.resize(taps, (len(self._starts), 2)).T[:, :, None, None]
-        shape = (len(self._starts), self._group, self._starts.shape[2])
+        self._first, self._stop = np.resize(taps, (outputs, 2)).T[:, :, None, None]
+        shape = (outputs, self._group, channels)
         self.slots = np.arange(math.prod(shape)).reshape(shape)
         vectors = ceil_div(self.slots.size, self._lanes)
         self.walk = InRegisters(b, stage.reducer, vectors, self._lanes)
 
     def fold(self, site: Site) -> list[State]:
         reducer, group = self._stage.reducer, self._group
-        site = site.moved(self._corner)
+        site = site.moved(self._axis, self._corner)
         first, stop = int(self._first.min()), int(self._stop.max())
         numbers = range(first // group, ceil_div(stop, group) if first < stop else 0)
         whole = range(ceil_div(first, group), stop // group)
         if self._loops and whole:
 
             def term(number: Expr) -> list[State]:
-                moved = site.moved((number - whole.start) * (group * self._step))
+                moved = site.moved(self._axis, (number - whole.start) * group)
                 return self._read(moved, whole[:1])[0]
 
             bounds = const(whole.start), const(whole.stop)
@@ -125,12 +130,14 @@ class _Row:
             )
             taps = start + np.arange(self._group)[:, None]
             present = (taps >= self._first) & (taps < self._stop)
-            arrays = self._starts + taps * self._step, present, present & (taps >= tap)
-            reads.append(
-                [_in_vectors(np.broadcast_to(a, self.slots.shape), self._lanes) for a in arrays]
+            offsets = (at + taps * step for at, step in zip(self._starts, self._steps, strict=True))
+            present, counted, *by_stream = (
+                _in_vectors(np.broadcast_to(a, self.slots.shape), self._lanes)
+                for a in (present, present & (taps >= tap), *offsets)
             )
+            reads.append(list(zip(np.stack(by_stream, axis=1), present, counted, strict=True)))
         stage = self._stage
-        everywhere = np.concatenate([offsets[present] for offsets, present, _ in reads])
+        everywhere = np.hstack([at[:, present] for read in reads for at, present, _ in read])
         reader = Reader(stage.source, site, everywhere, self._lanes, stage.task.target.masks)
         reader.prefetch(self.walk.b, everywhere)
         return [
@@ -138,7 +145,7 @@ class _Row:
                 keep(reader.read(offsets, present), counted, stage.reducer.identity)
                 if counted.any()
                 else self.walk.empty[0]
-                for offsets, present, counted in zip(*read, strict=True)
+                for offsets, present, counted in read
             ]
             for read in reads
         ]
@@ -168,7 +175,7 @@ def _halve(reducer: Reducer, states: list[State], slots: Ints) -> tuple[list[Sta
 
 def suits(task: Task) -> bool:
     """Whether windows are long runs of memory, and too far apart to share a vector."""
-    if not task.pooled or task.has_weights:
+    if not task.pooled or task.minds_order:
         return False
     axis = task.pooled[-1]
     window, lanes = task.windows[axis], task.weights.lanes
@@ -176,7 +183,7 @@ def suits(task: Task) -> bool:
     return (
         window.dilation == 1
         and window.is_regular
-        and not window.filled
+        and window.is_plain
         and min(window.most_taps, window.stride) >= 4
         and 2 * max(channels, abs(task.in_strides[axis])) <= max(lanes, 8)
         and channels < lanes

@@ -59,13 +59,12 @@ class Band:
 
     @property
     def _pieces(self) -> tuple[range, range, range]:
-        """Those cells before the input, in it, and after it."""
-        cells, size = self.cells, self.window.size
-        within = range(max(cells.start, 0), min(cells.stop, size))
+        """Those cells before the plain ones, among them, and after them."""
+        cells, plain = self.cells, self.window.plain
         return (
-            range(cells.start, min(cells.stop, 0)),
-            within,
-            range(max(cells.start, size), cells.stop),
+            range(cells.start, min(cells.stop, plain.start)),
+            range(max(cells.start, plain.start), min(cells.stop, plain.stop)),
+            range(max(cells.start, plain.stop), cells.stop),
         )
 
     @property
@@ -90,14 +89,14 @@ class Band:
         return (*tile[: self.axis], Span(start, size, None), *tile[self.axis + 1 :])
 
     def filling(self, cells: range | None = None) -> Task:
-        """The stage for some cells of a filled pad, or else for those of the input."""
+        """The stage for some cells of a pad, or else for the plain ones."""
         task = self.task
         axes = [replace(a, out_stride=s) for a, s in zip(task.axes, self.strides, strict=True)]
         window = self.window.cellwise() if cells else Window.unpooled(self.window.size)
         axes[self.axis] = replace(axes[self.axis], window=window)
         sizes = self._along(self.sizes, max(len(cells or self._pieces[1]), 1))
         likes = list(self.likes)
-        likes[self.axis] = cells.start + window.before if cells else None
+        likes[self.axis] = cells.start - self.window.data.start if cells else None
         weights = replace(task.weights, finish=0, out_bytes=0)
         return Task(tuple(axes), sizes, tuple(likes), weights, task.target)
 
@@ -107,10 +106,10 @@ class Band:
         windows = [Window.unpooled(w.count) for w in task.windows]
         kernel, size = kernel or window.kernel, window.reach(window.count)
         windows[self.axis] = replace(
-            window, size=size, kernel=kernel, before=0, after=0, fill="ignore"
+            window, size=size, kernel=kernel, before=0, after=0, fill="ignore", margins=(0, 0)
         )
         axes = tuple(map(Axis, windows, self.strides, task.out_strides))
-        weights = replace(task.weights, lift=0, in_bytes=0)
+        weights = task.weights.from_scratch()
         stage = Task(axes, self.sizes, self.likes, weights, task.target)
         # A tile that touches the border works its divisors out at run time, so it should be short.
         long_line = math.prod(self.sizes[self.axis :]) > 16 * weights.lanes
@@ -127,7 +126,7 @@ class Band:
         for cells in filter(None, self._pieces):
             # The stage for a pad counts its outputs from the first pad.
             in_pad = cells != self._pieces[1]
-            task, shift = self.filling(cells if in_pad else None), window.before * in_pad
+            task, shift = self.filling(cells if in_pad else None), -window.data.start * in_pad
             sink = sink_at(0 - corner - shift * self.strides[self.axis])
             region = list(tile)
             region[self.axis] = Span(moved + cells.start + shift, len(cells), task.likes[self.axis])
@@ -138,7 +137,8 @@ class Band:
         self, b: Builder, stage: Stage, tile: Tile, lines: Source, kernel: int | None = None
     ) -> None:
         start = tile[self.axis].start * self.window.stride
-        source = replace(lines, origin=0 - offset_of(self._moved(tile, start), self.strides))
+        origin = 0 - offset_of(self._moved(tile, start), self.strides)
+        source = replace(lines, streams=(lines.streams[0]._replace(origin=origin),))
         stage = replace(stage, task=self.draining(kernel), source=source)
         choose_direct(stage.task, self.allowance).write(b, stage, tile)
 

@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from poolsmith.arithmetic.reducers import build_reducer
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.expr import const
 from poolsmith.ir.stmt import Kernel
@@ -17,7 +16,8 @@ from poolsmith.schedule.direct import cheapest
 from poolsmith.schedule.frame import Frame
 from poolsmith.schedule.nest import Share, Span
 from poolsmith.schedule.stage import Stage, Strategy
-from poolsmith.schedule.task import Task, Weights
+from poolsmith.schedule.task import Task
+from poolsmith.schedule.weights import Weights
 from poolsmith.target import Target
 
 #: Work is cut into items of at most about this many cycles, if its axes allow.
@@ -63,16 +63,16 @@ class Schedule:
         distant = b.let(share.batch >= ceil_div(_DISTANT_BYTES, max(item_bytes, 1)))
         ordinary = b.variable("all_ordinary", const(True, BOOL))
         source = replace(frame.source, distant=distant)
+        watched = None if careful else ordinary
         stage = Stage(
-            task, frame.reducer, source, frame.sink, frame.scratch, None if careful else ordinary
+            task, frame.reducer, source, frame.sink, frame.scratch, watched, frame.sink.anchors
         )
         self.strategy.write(b, stage, tuple(Span(const(0), size, 0) for size in task.sizes), share)
         return frame.kernel(self.scratch_bytes, (~b.read(ordinary)).cast(INDEX))
 
 
 def task_of(problem: Problem, target: Target) -> Task:
-    weights = Weights.of(build_reducer(problem.numerics, target), problem.numerics, target)
-    return Task.whole(problem.axes, weights, target)
+    return Task.whole(problem.axes, Weights.of(problem, target), target)
 
 
 def candidates(task: Task) -> list[Strategy]:

@@ -53,7 +53,7 @@ class Tally:
         self._computing += count * cycles * times
 
     def loads(self, count: float, times: float = 1) -> None:
-        self._add(count, _ALIGNED_LOAD if self._skewed else _LOAD, times)
+        self._add(count * self._weights.loads, _ALIGNED_LOAD if self._skewed else _LOAD, times)
         self._add(count * self._weights.lift, _ARITHMETIC, times)
 
     def combines(self, count: float, times: float = 1, quick: bool = False) -> None:

@@ -11,13 +11,13 @@ from poolsmith.problem.problem import Problem
 def first_position(problem: Problem) -> int:
     """The position of the input's first cell."""
     if are_flat_indices([axis.window for axis in problem.axes], problem.method.indices):
-        return problem.origin
+        return 0
     return sum(axis.window.before * axis.weight for axis in problem.axes)
 
 
 def index_of(problem: Problem, position: Expr, outputs: Sequence[Expr]) -> Expr:
     """`outputs` gives the window's number along each axis."""
-    nowhere = position.eq(problem.position.highest)
+    named = position.ne(problem.position.highest)
     index = position
     if not are_flat_indices([axis.window for axis in problem.axes], problem.method.indices):
         index, rest = const(0, problem.position), position
@@ -25,14 +25,13 @@ def index_of(problem: Problem, position: Expr, outputs: Sequence[Expr]) -> Expr:
         for axis, output in sorted(weighted, key=lambda pair: -pair[0].weight):
             window, bits = axis.window, axis.weight.bit_length() - 1
             cell, rest = (rest >> bits) - window.before, rest & axis.weight - 1
-            if window.fill == "constant":
-                nowhere |= (cell < 0) | (cell >= window.size)
+            named &= window.is_real(cell)
             if problem.method.indices == "window":
-                # Lanes that are nowhere hold nonsense, which must not make a signed division trap.
+                # Lanes that name no cell hold nonsense, which must not make a signed division trap.
                 distance = (cell - window.position(output)).cast(
                     U32 if cell.type.bits == 32 else U64
                 )
                 index = index * window.kernel + (distance // window.dilation).cast(cell.type)
             else:
                 index = index * window.size + window.source(cell)
-    return select(nowhere, -1, index).cast(problem.index_type)
+    return select(named, index, -1).cast(problem.index_type)

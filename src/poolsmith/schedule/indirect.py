@@ -26,7 +26,7 @@ from poolsmith.schedule.lanes import Ints
 from poolsmith.schedule.nest import Span, Tile, offset_of
 from poolsmith.schedule.shelf import Shelf, line_pitch
 from poolsmith.schedule.sink import Outputs, store_cells
-from poolsmith.schedule.source import Reader, Site, Source
+from poolsmith.schedule.source import Reader, Site, Source, Stream
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import InRegisters
 from poolsmith.schedule.task import Task
@@ -101,7 +101,7 @@ class Indirect:
     @cached_property
     def _along_line(self) -> tuple[Task, Strategy | None]:
         whole = task_of(self.problem, self.target)
-        weights = replace(whole.weights, lift=0, in_bytes=0)
+        weights = whole.weights.from_scratch()
         task = Task.whole(whole.axes[2:], weights, self.target)
         short = [
             s
@@ -122,6 +122,8 @@ class Indirect:
         # Even in a max, order decides between the two zeros.
         order_matters = problem.source.is_float or not task.weights.exact
         own_order = order_matters and (across.suits(task) or scanned.suits(task))
+        # The lines' pads are combined in, which a user's float arithmetic may round.
+        own_order |= bool(problem.method.custom) and not task.weights.exact
         return (
             has_modest_pads(task) and not own_order and image.rows.window.count <= _MOST_LINE_STATES
         )
@@ -176,7 +178,7 @@ class Indirect:
             sink = _RowResult(
                 frame, self.problem, start, b.let(divisor.cast(I32)), divisors, (channels, 1)
             )
-            source = Source(shelf.views(), const(0), lambda state: state)
+            source = Source((Stream(shelf.views()),))
             stage = Stage(task, frame.reducer, source, sink, frame.scratch, None)
             with b.loop(0, ceil_div(header[_Header.COLUMNS], side), "tile") as tile:
                 first = minimum(tile * side, header[_Header.COLUMNS] - side)
@@ -192,14 +194,14 @@ class Indirect:
             with b.loop(0, ceil_div(stop - first, lanes), "pad") as vector:
                 shelf.write(first + vector * lanes, shelf.fold([]))
         width = _VECTORS * lanes
-        offsets, live = np.arange(width), np.ones(lanes, np.bool_)
+        offsets, live = np.arange(width)[None], np.ones(lanes, np.bool_)
         with b.loop(0, ceil_div(cells, width), "cells") as step:
             at = b.let(minimum(step * width, cells - width))
 
             def term(tap: Expr) -> list[tuple[Expr, ...]]:
-                site = Site(row + at + tap * header[_Header.IN_TAP])
+                site = Site.first(1)._replace(offsets=(row + at + tap * header[_Header.IN_TAP],))
                 reader = Reader(frame.source, site, offsets, lanes, self.target.masks)
-                return [reader.read(vector, live) for vector in offsets.reshape(-1, lanes)]
+                return [reader.read(vector, live) for vector in offsets.reshape(-1, 1, lanes)]
 
             states = InRegisters(b, frame.reducer, _VECTORS, lanes).loop(const(0), taps, term)
             for number, state in enumerate(states):

@@ -5,7 +5,7 @@ All of it is worked out at compile time, on arrays of coordinates.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
@@ -32,8 +32,9 @@ class Cells:
     def key(self) -> bytes:
         return self.coordinates[self.live].tobytes() + self.live.tobytes()
 
-    def offsets(self, strides: Sequence[int]) -> Ints:
-        return self.coordinates @ np.array(strides, np.int64)
+    def offsets(self, strides: Sequence[int] | Ints) -> Ints:
+        """Given rows of strides, a row for each."""
+        return np.asarray(strides, np.int64) @ self.coordinates.T
 
 
 def distinct(values: Ints) -> Ints:
@@ -45,10 +46,15 @@ def power_of_two(at_least: int) -> int:
     return 1 << (max(at_least, 1) - 1).bit_length()
 
 
-def addresses(indices: Sequence[Sequence[int]], strides: Sequence[int]) -> Ints:
-    """The offset of every cell of a box, in row-major order."""
-    steps = (np.array(i, np.int64) * stride for i, stride in zip(indices, strides, strict=True))
+def outer_sum(steps: Iterable[Ints]) -> Ints:
+    """Given what each side of a box adds, the offset of every cell, in row-major order."""
     return reduce(lambda a, b: np.add.outer(a, b).ravel(), steps, np.zeros(1, np.int64))
+
+
+def addresses(indices: Sequence[Sequence[int]], strides: Sequence[int]) -> Ints:
+    return outer_sum(
+        np.array(i, np.int64) * stride for i, stride in zip(indices, strides, strict=True)
+    )
 
 
 def cover(ascending: Ints, lanes: int, overlap: bool) -> Iterator[slice]:

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import const
 from poolsmith.schedule.band import Band, has_modest_pads, line_sides
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS, Estimate
 from poolsmith.schedule.direct import choose_direct
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.shelf import Shelf, line_pitch
 from poolsmith.schedule.sink import Scratch
-from poolsmith.schedule.source import Source
+from poolsmith.schedule.source import Source, Stream
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.task import Task
 
@@ -60,7 +59,7 @@ class Lines(Strategy):
                 shelf.sweep(pad, line * last_pad.stop)
         lines = shelf.views(writable=True)
         band.fill(b, stage, tile, lambda origin: Scratch(lines, origin, band.strides))
-        band.drain(b, stage, tile, Source(shelf.views(), const(0), lambda state: state))
+        band.drain(b, stage, tile, Source((Stream(shelf.views()),)))
 
 
 def candidates(task: Task) -> Iterator[Lines]:

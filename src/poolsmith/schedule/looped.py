@@ -13,8 +13,8 @@ import numpy as np
 from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
 from poolsmith.schedule.cost import Tally
-from poolsmith.schedule.lanes import count_vectors
-from poolsmith.schedule.nest import Tile, offset_of
+from poolsmith.schedule.lanes import Ints, count_vectors
+from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import InRegisters
@@ -36,17 +36,15 @@ class Looped(Strategy):
     def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
         task = stage.task
         outputs = self.output_packing(task, tile).vectors()
-        offsets = [cells.offsets(output_steps(task)) for cells in outputs]
-        present = np.concatenate([o[c.live] for o, c in zip(offsets, outputs, strict=True)])
-
+        offsets = [cells.offsets(output_steps(task, task.stream_strides)) for cells in outputs]
+        present = np.hstack([o[:, c.live] for o, c in zip(offsets, outputs, strict=True)])
         positions = [cells.offsets(task.position_steps) for cells in outputs]
+        anchors = [tuple(map(b.let, stage.anchors(tile, cells))) for cells in outputs]
 
         def term(site: Site) -> list[State]:
-            if task.weights.routes:
-                site = site._replace(position=offset_of(tile, task.position_steps))
             reader = Reader(stage.source, site, present, self.lanes, task.target.masks)
-            reads = zip(offsets, outputs, positions, strict=True)
-            return [reader.read(at, cells.live, position) for at, cells, position in reads]
+            reads = zip(offsets, outputs, positions, anchors, strict=True)
+            return [reader.read(at, c.live, where, anchors=given) for at, c, where, given in reads]
 
         walk = InRegisters(b, stage.reducer, len(outputs), self.lanes)
         fold = walk.in_order if stage.reducer.ordered else walk.windows
@@ -54,9 +52,9 @@ class Looped(Strategy):
         stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
 
 
-def output_steps(task: Task) -> list[int]:
+def output_steps(task: Task, strides: Ints) -> Ints:
     """How far apart in the input the windows of neighbouring outputs lie."""
-    return [0 if a.window.clipped else a.window.stride * a.in_stride for a in task.axes]
+    return strides * np.array([0 if w.clipped else w.stride for w in task.windows], np.int64)
 
 
 def candidates(task: Task) -> Iterator[Looped]:
@@ -71,7 +69,7 @@ def candidates(task: Task) -> Iterator[Looped]:
 
 
 def _tiling(task: Task, sides: tuple[int, ...], lane_axis: int) -> Looped:
-    steps = output_steps(task)
+    steps = output_steps(task, np.array(task.in_strides)).tolist()
     lanes = task.lanes_for(sides[lane_axis:], task.out_strides[lane_axis:])
     stored = task.output_vectors(sides, lane_axis, lanes)
     loaded = count_vectors(sides, steps, lane_axis, lanes)

@@ -22,7 +22,7 @@ from poolsmith.schedule.lines import TAKING_TURNS
 from poolsmith.schedule.nest import Span, Tile, offset_of
 from poolsmith.schedule.shelf import Shelf, line_pitch
 from poolsmith.schedule.sink import Outputs, Scratch
-from poolsmith.schedule.source import Source
+from poolsmith.schedule.source import Source, Stream
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import BLOCK
 from poolsmith.schedule.task import Task
@@ -184,8 +184,8 @@ class _Rows:
     def add(self, row: Expr, earlier: Expr | None, into: Expr, heading: int = 0) -> None:
         """Write a row of the input, combined with an earlier line if there is one, into a line."""
         starts = None if earlier is None else self._start(earlier), self._start(into)
-        step = heading * self._stage.task.in_strides[self._scanned or 0]
-        stage = replace(self._stage, source=replace(self._stage.source, next_read=step))
+        steps = (heading * self._stage.task.stream_strides[:, self._scanned or 0]).tolist()
+        stage = replace(self._stage, source=replace(self._stage.source, next_read=steps))
         self._band.fill(self.b, stage, self.at(row), lambda at: _Adder(self, at, *starts))
 
     def store(self, tile: Tile, outputs: Outputs, earlier: Expr | None, into: Expr) -> None:
@@ -234,7 +234,7 @@ class _Rows:
         def fold(loaded: State) -> State:
             return shelf.fold([loaded[i : i + parts] for i in range(0, len(loaded), parts)])
 
-        band.drain(self.b, self._stage, tile, Source(sum(terms, ()), const(0), fold), kernel=1)
+        band.drain(self.b, self._stage, tile, Source((Stream(sum(terms, ())),), fold), kernel=1)
 
 
 @dataclass(frozen=True)

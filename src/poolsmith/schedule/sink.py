@@ -11,6 +11,7 @@ from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, const
 from poolsmith.ir.types import BOOL, I32, I64, Type
 from poolsmith.problem.problem import Problem
+from poolsmith.schedule.fused import Fused
 from poolsmith.schedule.indices import index_of
 from poolsmith.schedule.lanes import Cells
 from poolsmith.schedule.nest import Tile, offset_of
@@ -50,6 +51,11 @@ class Result:
     reducer: Reducer
     #: Laid out as the result is.
     indices: Buffer | None = None
+    #: Its epilogue gets the index in place of the value, if there is one.
+    fused: Fused | None = None
+
+    def anchors(self, tile: Tile, cells: Cells) -> State:
+        return self.fused.anchors(tile, cells) if self.fused else ()
 
     def write(self, b: Builder, tile: Tile, outputs: Outputs) -> None:
         windows = [axis.window for axis in self.problem.axes]
@@ -76,15 +82,17 @@ class Result:
 
     def _finish(self, b: Builder, tile: Tile, outputs: Outputs) -> None:
         strides = [axis.out_stride for axis in self.problem.axes]
-        base = offset_of(tile, strides) + self.problem.out_start
+        base, problem = offset_of(tile, strides), self.problem
         for cells, state in outputs:
-            value = self.reducer.finish(state, self._divisor(tile, cells))
-            store_cells(b, self.buffer, base, strides, cells, value)
+            value = index = self.reducer.finish(state, self._divisor(tile, cells))
+            if problem.method.indices:
+                index = index_of(problem, state[1], _output_numbers(tile, cells, problem.position))
+            if self.fused:
+                value = self.fused.epilogue(tile, cells, index)
+            start = base + self.fused.result_start if self.fused else base
+            store_cells(b, self.buffer, start, strides, cells, value)
             if self.indices:
-                numbers = _output_numbers(tile, cells, self.problem.position)
-                store_cells(
-                    b, self.indices, base, strides, cells, index_of(self.problem, state[1], numbers)
-                )
+                store_cells(b, self.indices, base, strides, cells, index)
 
     def _divisor(self, tile: Tile, cells: Cells) -> Expr:
         problem = self.problem

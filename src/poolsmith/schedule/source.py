@@ -1,6 +1,9 @@
-"""Reads a tile's cells with the fewest loads, and never a byte beyond the array's ends."""
+"""Where a stage's states come from: streams of elements, a prologue over them, and a lift.
 
-from collections.abc import Callable
+Offsets come in arrays that have a row for each stream.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,123 +11,140 @@ import numpy as np
 
 from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, Expr, const, load, phase, select
-from poolsmith.ir.types import BOOL
-from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, keep, locate, permute, spread
-from poolsmith.target import CACHE_LINE
+from poolsmith.ir.expr import Buffer, Expr, const, phase, select
+from poolsmith.ir.types import BOOL, Type
+from poolsmith.problem.problem import Axis
+from poolsmith.schedule.lanes import Flags, Ints, keep, spread
+from poolsmith.schedule.loads import Loads
 
-#: How far prefetching runs ahead: in all, and at least for each of several streams.
-_AHEAD_BYTES, _LEAST_AHEAD_BYTES = 4096, 1024
+
+class Stream(NamedTuple):
+    """Buffers that are indexed alike."""
+
+    buffers: tuple[Buffer, ...]
+    origin: Expr = const(0)
+    #: In place of buffers: BOOL, for whether a cell is outside the pads; or its offset's type.
+    gives: Type | None = None
+    #: It is large enough to be worth prefetching.
+    sweeps: bool = True
+
+
+def _as_it_is(state: State) -> State:
+    return state
 
 
 @dataclass(frozen=True)
 class Source:
-    """Buffers that are indexed alike, and how their elements become a reducer's state."""
-
-    buffers: tuple[Buffer, ...]
-    origin: Expr
-    lift: Callable[[State], State]
+    streams: tuple[Stream, ...]
+    lift: Callable[[State], State] = _as_it_is
+    #: From what the streams give, and then any anchors, to the elements that are pooled.
+    prologue: Callable[[State], State] = _as_it_is
     #: Whether it is too large to be in a core's own caches, if it may be.
     distant: Expr | None = None
     #: If positions are tracked, that of the first cell; `lift` then gets a position last.
     first_position: Expr | None = None
     #: What a constant pad holds.
     pad: State = ()
-    #: How far from a cell lies the one to be read next in its place, if not just some way on.
-    next_read: int | None = None
+    #: In each stream, how far from a cell lies the one to be read next in its place, if known.
+    next_read: Sequence[int] = ()
 
     def skew(self, offset: Expr, lanes: int) -> Expr:
-        """How many lanes into an aligned vector an element lies."""
-        return phase(self.buffers[0]) + self.origin + offset & lanes - 1
+        """How many lanes into an aligned vector an element of the first stream lies."""
+        for buffers, origin, *_ in self.streams[:1]:
+            if buffers:
+                return phase(buffers[0]) + origin + offset & lanes - 1
+        return const(0)
 
 
 class Site(NamedTuple):
     """The cell from which a tile's reads are counted."""
 
-    offset: Expr = const(0)
+    offsets: tuple[Expr, ...]
+    #: For each stream, false if it lies in a constant pad of the expression.
+    inside: tuple[Expr, ...]
     position: Expr = const(0)
-    #: False if it lies in a constant pad, where `offset` is that of any cell which can be read.
+    #: False if it lies in a constant pad of the pooling. Offsets are always safe to read.
     real: Expr = const(True, BOOL)
 
-    def moved(self, offset: Expr | int) -> "Site":
-        return self._replace(offset=self.offset + offset)
+    @staticmethod
+    def first(streams: int) -> "Site":
+        return Site((const(0),) * streams, (const(True, BOOL),) * streams)
+
+    def moved(self, axis: Axis, cells: Expr) -> "Site":
+        """By a number of cells along which no pad is met."""
+        steps = zip(self.offsets, axis.accesses, strict=True)
+        return self._replace(offsets=tuple(at + cells * access.stride for at, access in steps))
+
+    def at(self, axis: Axis, cell: Expr) -> "Site":
+        """At a cell of an axis along which it has not moved yet."""
+        steps = list(zip(self.offsets, self.inside, axis.locate(cell), strict=True))
+        return Site(
+            tuple(at + offset for at, _, (offset, _) in steps),
+            tuple(so_far & inside for _, so_far, (_, inside) in steps),
+            self.position + cell * axis.weight,
+            self.real & axis.window.is_real(cell),
+        )
 
 
 class Reader:
-    """Loads from around a site, given every offset from it that is known to be in the array.
-
-    A load may cross a gap between two such offsets if the gap is shorter than a vector, as it then
-    lies in pages that the array occupies.
-    """
+    """Reads around a site, given every offset from it that is known to be in the arrays."""
 
     def __init__(self, source: Source, site: Site, present: Ints, lanes: int, masks: bool) -> None:
-        self._source, self._site, self._base = source, site, source.origin + site.offset
-        self._lanes, self._masks = np.arange(lanes), masks
-        self._present = present = distinct(present)
-        breaks = np.flatnonzero(np.diff(present) > lanes)
-        self._firsts = np.append(present[:1], present[breaks + 1])
-        self._lasts = np.append(present[breaks], present[-1:])
-        self._cover: tuple[Ints, Ints] | None = None
+        self._source, self._site = source, site
+        self._loads = [
+            Loads(stream.buffers, stream.origin + offset, known, lanes, masks)
+            for stream, offset, known in zip(source.streams, site.offsets, present, strict=False)
+        ]
 
     def read(
-        self, offsets: Ints, live: Flags, positions: Ints | None = None, real: Flags | None = None
+        self,
+        offsets: Ints,
+        live: Flags,
+        positions: Ints | None = None,
+        real: Flags | None = None,
+        inside: Flags | None = None,
+        anchors: State = (),
     ) -> State:
-        """The states of some cells. Lanes that are not `real` lie in a constant pad."""
-        source, site = self._source, self._site
+        """The states of some cells. `real` and `inside` are as in a site, lane by lane."""
+        source, site, lanes = self._source, self._site, len(live)
         wanted = live if real is None else live & real
-        stored = pad = spread(source.pad, len(live))
+        stored = pad = spread(source.pad, lanes)
         if wanted.any():
-            stored = self._gather(offsets, wanted)
+            given = self.elements(offsets, wanted, inside)
+            stored = spread(source.prologue((*given, *anchors)), lanes)
             if pad:
                 stored = keep(stored, wanted | ~live, pad)
                 stored = tuple(select(site.real, *pair) for pair in zip(stored, pad, strict=True))
         if source.first_position is not None and positions is not None:
             type = source.first_position.type
             start = source.first_position + site.position.cast(type)
-            stored += ((start + const(positions.tolist(), type)).spread(len(live)),)
-        return source.lift(stored)
+            stored += ((start + const(positions.tolist(), type)).spread(lanes),)
+        return spread(source.lift(stored), lanes)
 
-    def _gather(self, offsets: Ints, live: Flags) -> State:
-        starts = (offsets - self._lanes)[live]
-        if (starts == starts[0]).all():
-            return self._vector(int(starts[0]), int(offsets[live][0]))
-        # Strided reads draw on one grid of loads, which the taps of a tile then share.
-        if self._cover is None:
-            groups = list(cover(self._present, len(self._lanes), not self._masks))
-            self._cover = (
-                self._present[[group.start for group in groups]],
-                self._present[[group.stop - 1 for group in groups]],
-            )
-        firsts = self._cover[0].tolist()
-        numbers, lanes = locate(offsets, live, *self._cover)
-        return permute(lambda n: self._vector(firsts[n], firsts[n]), numbers, lanes, live)
+    def elements(self, offsets: Ints, live: Flags, inside: Flags | None = None) -> State:
+        """What each stream gives."""
+        found: list[Expr] = []
+        for i, stream in enumerate(self._source.streams):
+            wanted = live if inside is None else live & inside[i]
+            if stream.gives == BOOL:
+                found.append(self._site.inside[i] & const((wanted | ~live).tolist(), BOOL))
+            elif stream.gives:
+                base = (stream.origin + self._site.offsets[i]).cast(stream.gives)
+                found.append(base + const(offsets[i].tolist(), stream.gives))
+            elif wanted.any():
+                found += self._loads[i].gather(offsets[i], wanted)
+            else:
+                found += (const(0, buffer.element) for buffer in stream.buffers)
+        return tuple(found)
 
     def prefetch(self, b: Builder, offsets: Ints) -> None:
         """Ask for what lies some way on from the offsets, as later tiles will read that."""
-        if self._source.distant is None or not len(offsets):
+        source = self._source
+        if source.distant is None or not np.size(offsets):
             return
-        buffer = self._source.buffers[0]
-        ascending, itemsize = distinct(offsets), buffer.element.itemsize
-        streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
-        ahead = (
-            self._source.next_read or max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
-        )
-        with b.when(self._source.distant):
-            for line in cover(ascending, CACHE_LINE // itemsize, overlap=False):
-                b.prefetch(buffer, self._base + (int(ascending[line.start]) + ahead))
-
-    def _vector(self, start: int, wanted: int) -> State:
-        """The vector at `start`, as far as it lies in the stretch of memory around `wanted`."""
-        count = len(self._lanes)
-        stretch = np.searchsorted(self._lasts, wanted)
-        first, last = int(self._firsts[stretch]), int(self._lasts[stretch])
-        mask = None
-        if start < first or start + count - 1 > last:
-            safe = (self._lanes >= first - start) & (self._lanes <= last - start)
-            if not self._masks and last - first + 1 >= count:
-                moved = min(max(start, first), last - count + 1)
-                whole, lanes = self._vector(moved, wanted), self._lanes + (start - moved)
-                return permute(lambda _: whole, lanes * 0, lanes, safe)
-            mask = tuple(safe.tolist())
-        index = self._base + start
-        return tuple(load(buffer, index, count, mask) for buffer in self._source.buffers)
+        with b.when(source.distant):
+            for i, stream in enumerate(source.streams):
+                if stream.buffers and stream.sweeps:
+                    self._loads[i].prefetch(
+                        b, offsets[i], source.next_read[i] if source.next_read else 0
+                    )

@@ -1,15 +1,15 @@
 """A stage is a pooling from a source to a sink; a strategy is one way to write its code."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from poolsmith.arithmetic.reducer import Reducer
+from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, const
 from poolsmith.ir.stmt import Variable
 from poolsmith.schedule.cost import Estimate
-from poolsmith.schedule.lanes import Packing
+from poolsmith.schedule.lanes import Cells, Packing
 from poolsmith.schedule.nest import Nest, Share, Tile
 from poolsmith.schedule.sink import Sink
 from poolsmith.schedule.source import Source
@@ -25,6 +25,8 @@ class Stage:
     scratch: Buffer
     #: If the reducer's shortcut may be taken: the flag to clear when it was wrong to.
     all_ordinary: Variable | None
+    #: What an ordered fold's prologue needs from a vector of a tile's outputs.
+    anchors: Callable[[Tile, Cells], State] = lambda tile, cells: ()
 
 
 @dataclass(frozen=True)

@@ -64,14 +64,12 @@ class Streamed(Strategy):
     def write_tile(self, b: Builder, stage: Stage, tile: Tile) -> None:
         task, channels, lanes = stage.task, tile[-1], self.lanes
         walk = _InScratch(b, stage, self, channels)
-        every_lane, live = np.arange(lanes), np.ones(lanes, np.bool_)
+        offsets, live = task.stream_strides[:, -1:] * np.arange(lanes), np.ones(lanes, np.bool_)
 
         def term(site: Site) -> Sweep:
             def read(vector: _Vector) -> State:
-                reader = Reader(
-                    stage.source, site.moved(vector.start), every_lane, lanes, masks=False
-                )
-                return reader.read(every_lane, live)
+                moved = site.moved(task.axes[-1], vector.start)
+                return Reader(stage.source, moved, offsets, lanes, masks=False).read(offsets, live)
 
             return read
 
@@ -127,7 +125,7 @@ class _InScratch(TapWalk[Sweep]):
 
 def candidates(task: Task) -> Iterator[Streamed]:
     channels, lanes = task.sizes[-1], task.weights.lanes
-    if not task.pooled or task.has_weights or not task.has_channels or channels < _UNROLL * lanes:
+    if not task.pooled or task.minds_order or not task.has_channels or channels < _UNROLL * lanes:
         return
     taps = max(1, math.prod(window.most_taps for window in task.windows))
     row_bytes = channels * sum(task.weights.part_bytes)

@@ -67,19 +67,15 @@ class TapWalk(ABC, Generic[T]):
         self, axes: Sequence[tuple[Axis, Span]], term: Callable[[Site], T], site: Site | None = None
     ) -> T:
         """Fold the window of a tile's first output. The last of the axes is the outermost loop."""
-        site = site or Site()
+        site = site or Site.first(len(axes[0][0].accesses))
         if not axes:
-            return term(site._replace(offset=self.b.let(site.offset)))
+            return term(site._replace(offsets=tuple(map(self.b.let, site.offsets))))
         *outer, (axis, span) = axes
         window, start = axis.window, self.b.let(axis.window.position(span.start))
         taps = window.taps(span.start) if window.clipped else (const(0), const(window.kernel))
 
         def at(tap: Expr) -> T:
-            cell, real = start + tap * window.dilation, site.real
-            if window.fill == "constant":
-                real &= (cell >= 0) & (cell < window.size)
-            offset = site.offset + window.source(cell) * axis.in_stride
-            return self.windows(outer, term, Site(offset, site.position + cell * axis.weight, real))
+            return self.windows(outer, term, site.at(axis, start + tap * window.dilation))
 
         return self.taps(*taps, window.kernel, at)
 

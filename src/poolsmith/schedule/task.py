@@ -1,96 +1,21 @@
 """What a strategy is chosen for: axes, the size of a region, and the price of its arithmetic."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from poolsmith.arithmetic.reducer import Numerics, Reducer, State
+import numpy as np
+
 from poolsmith.geometry.blocks import count_runs
 from poolsmith.geometry.window import Window, ceil_div
-from poolsmith.ir.expr import Expr, const
 from poolsmith.problem.problem import Axis
-from poolsmith.schedule.lanes import count_vectors, power_of_two
+from poolsmith.schedule.lanes import Ints, count_vectors, power_of_two
+from poolsmith.schedule.weights import Weights
 from poolsmith.target import Target
 
 #: Skewing adds one block and leaves two unaligned, so it takes this many to pay.
 _BLOCKS_TO_SKEW = 8
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The instructions that one vector of a stage's arithmetic takes."""
-
-    lanes: int
-    #: The bytes of an input and of an output, or zero for ones in scratch.
-    in_bytes: int
-    out_bytes: int
-    #: The bytes of each part of a state.
-    part_bytes: tuple[int, ...]
-    lift: int
-    combine: int
-    #: Those of the reducer's shortcut, or else those of `combine`.
-    quick_combine: int
-    finish: int
-    exact: bool
-    ordered: bool
-    divides: bool
-    #: Positions are those of outputs, not of the cells that are read.
-    routes: bool
-
-    @staticmethod
-    def of(reducer: Reducer, numerics: Numerics, target: Target) -> "Weights":
-        stored, divisor, method = numerics.source.storage, numerics.most_divisor, numerics.method
-        operands = [stored, *[numerics.position] * (2 if method.routes else bool(method.indices))]
-        part_bytes = tuple(part.type.itemsize for part in reducer.identity)
-        lanes = target.vector_bytes // max(*(type.itemsize for type in operands), *part_bytes)
-
-        def symbols() -> tuple[Expr, ...]:
-            return tuple(Expr("symbol", part.type.times(lanes)) for part in reducer.identity)
-
-        result = reducer.finish(symbols(), const(divisor))
-        combine = _instructions(reducer.combine(symbols(), symbols()), target)
-        return Weights(
-            lanes,
-            stored.itemsize,
-            result.type.itemsize,
-            part_bytes,
-            _instructions(
-                reducer.lift(*(Expr("symbol", t.times(lanes)) for t in operands)), target
-            ),
-            combine,
-            _quick_instructions(reducer, symbols(), symbols(), target) or combine,
-            _instructions([result], target),
-            reducer.exact,
-            reducer.ordered,
-            reducer.divides,
-            method.routes,
-        )
-
-
-def _quick_instructions(reducer: Reducer, a: State, b: State, target: Target) -> int:
-    # A comparison fuses with the selection that it makes.
-    return _instructions(reducer.shortcut.combine(a, b), target) // 2 if reducer.shortcut else 0
-
-
-def _instructions(roots: Iterable[Expr], target: Target) -> int:
-    seen, pending, total = set(), list(roots), 0
-    while pending:
-        expr = pending.pop()
-        if expr in seen or expr.op in ("symbol", "const"):
-            continue
-        seen.add(expr)
-        pending += expr.args
-        type = expr.type
-        if expr.op == "div" and type.bits == 64 and not type.is_float:
-            total += 8 * type.lanes  # No vector unit divides these.
-        elif expr.op in ("min", "max") and type.is_float and not target.max_keeps_nan:
-            total += 2 if target.masks else 3
-        elif expr.op == "div":
-            total += 6
-        elif expr.op != "bitcast":
-            total += max(1, type.lanes * type.itemsize // target.vector_bytes)
-    return total
 
 
 @dataclass(frozen=True)
@@ -120,6 +45,11 @@ class Task:
         return [axis.in_stride for axis in self.axes]
 
     @cached_property
+    def stream_strides(self) -> Ints:
+        """A row for each stream."""
+        return np.array([[a.stride for a in axis.accesses] for axis in self.axes], np.int64).T
+
+    @cached_property
     def out_strides(self) -> list[int]:
         return [axis.out_stride for axis in self.axes]
 
@@ -130,11 +60,12 @@ class Task:
     @cached_property
     def position_steps(self) -> list[int]:
         """What moving on by one output adds to a position, along each axis."""
-        return [a.weight * (1 if self.weights.routes else a.window.stride) for a in self.axes]
+        return [axis.weight * axis.window.stride for axis in self.axes]
 
     @cached_property
-    def has_weights(self) -> bool:
-        return any(axis.weight for axis in self.axes)
+    def minds_order(self) -> bool:
+        """Whether taps must be told apart, by their positions or by their order."""
+        return self.weights.ordered or any(axis.weight for axis in self.axes)
 
     @cached_property
     def has_channels(self) -> bool:

@@ -6,7 +6,7 @@ from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import all_lanes, const
 from poolsmith.ir.types import BOOL
-from poolsmith.schedule.lanes import Cells, Ints, addresses
+from poolsmith.schedule.lanes import Cells, Ints, outer_sum
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage
@@ -14,36 +14,39 @@ from poolsmith.schedule.task import Task
 
 
 class TileReader:
-    """Reads cells, those of filled pads too, by their coordinates in a tile like this one."""
+    """Reads cells, those of pads too, by their coordinates in a tile like this one."""
 
     def __init__(self, lanes: int, stage: Stage, tile: Tile, box: list[list[int]]) -> None:
         task = self._task = stage.task
         self._weights = [axis.weight for axis in task.axes]
-        offset = position = const(0)
+        site, position = Site.first(len(task.stream_strides)), const(0)
         for axis, span, step in zip(task.axes, tile, task.position_steps, strict=True):
             moved = span.start - (span.like or 0)
-            offset += moved * (axis.window.stride * axis.in_stride)
-            position += moved * step
-        site, present = Site(offset, position), self._offsets(box)
+            site, position = site.moved(axis, moved * axis.window.stride), position + moved * step
+        site, present = site._replace(position=position), self._offsets(box)
         self._reader = Reader(stage.source, site, present, lanes, task.target.masks)
 
     def _offsets(self, box: list[list[int]]) -> Ints:
-        sides = zip(self._task.windows, box, strict=True)
-        return addresses([list(map(w.source, side)) for w, side in sides], self._task.in_strides)
+        sides = zip(self._task.axes, box, strict=True)
+        located = [axis.locate(np.array(side, np.int64)) for axis, side in sides]
+        return np.array(
+            [outer_sum(at for at, _ in stream) for stream in zip(*located, strict=True)]
+        )
 
     def prefetch(self, b: Builder, box: list[list[int]]) -> None:
         self._reader.prefetch(b, self._offsets(box))
 
-    def read(self, cells: Cells, located: Cells) -> State:
-        """`located` gives the positions."""
-        sources, real = Cells(cells.coordinates.copy(), cells.live), np.ones_like(cells.live)
-        for window, column in zip(self._task.windows, sources.coordinates.T, strict=True):
-            if window.fill == "constant":
-                real &= (column >= 0) & (column < window.size)
-            elif window.filled:
-                column[:] = window.source(column)
-        offsets = sources.offsets(self._task.in_strides)
-        return self._reader.read(offsets, cells.live, located.offsets(self._weights), real)
+    def read(self, cells: Cells, anchors: State = ()) -> State:
+        offsets = cells.offsets(self._task.stream_strides)
+        real, inside = np.ones_like(cells.live), np.ones(offsets.shape, np.bool_)
+        for axis, column in zip(self._task.axes, cells.coordinates.T, strict=True):
+            if not axis.window.is_plain:
+                real &= axis.window.is_real(column)
+                for i, (offset, unpadded) in enumerate(axis.locate(column)):
+                    offsets[i] += offset - column * axis.accesses[i].stride
+                    inside[i] &= unpadded
+        positions = cells.offsets(self._weights)
+        return self._reader.read(offsets, cells.live, positions, real, inside, anchors)
 
 
 def first_new_cells(task: Task, tile: Tile) -> list[int]:

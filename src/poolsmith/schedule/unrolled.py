@@ -62,14 +62,17 @@ class Unrolled(Strategy):
             reducer = replace(reducer, combine=watch.shortcut.combine)
         else:
             reducer = replace(reducer, shortcut=None)
-        if reducer.ordered:
-            fetch: Fetch = partial(_fold_in_order, reducer, task, reader)
-        else:
-            read = _remembered(lambda cells: watch.see(cells, reader.read(cells, cells)))
-            fetch = self._fold_by_axis(reducer, task, tile, box, read)
-        results = (
-            (cells, fetch(Cells(cells.coordinates + firsts, cells.live))) for cells in outputs
-        )
+        read = _remembered(lambda cells: watch.see(cells, reader.read(cells)))
+        fetch = None if reducer.ordered else self._fold_by_axis(reducer, task, tile, box, read)
+
+        def fold(cells: Cells) -> State:
+            numbered = Cells(cells.coordinates + firsts, cells.live)
+            if fetch:
+                return fetch(numbered)
+            anchored = partial(reader.read, anchors=stage.anchors(tile, cells))
+            return _fold_in_order(stage.reducer, task, anchored, numbered)
+
+        results = ((cells, fold(cells)) for cells in outputs)
         if not watch.shortcut:
             stage.sink.write(b, tile, list(results))
             return
@@ -83,7 +86,7 @@ class Unrolled(Strategy):
     ) -> Fetch:
         fetch, box, strides = read, list(box), list(task.in_strides)
         for i in task.pooled:
-            if i >= self.lane_axis and fetch is not read:
+            if i >= self.lane_axis and (fetch is not read or task.weights.has_prologue):
                 fetch = partial(self.packing(task, box, strides).pick, state_of=fetch)
             window, first = task.windows[i], tile[i].like or 0
             along, later = reducer, reducer.shortcut and reducer.shortcut.combine_later
@@ -120,14 +123,13 @@ def _taps(cells: Cells, axis: int, window: Window) -> Iterator[Cells]:
             yield Cells(coordinates, live)
 
 
-def _fold_in_order(reducer: Reducer, task: Task, reader: TileReader, outputs: Cells) -> State:
+def _fold_in_order(reducer: Reducer, task: Task, read: Fetch, outputs: Cells) -> State:
     taps = [outputs]
     for i in sorted(task.pooled, key=lambda i: -task.axes[i].weight):
         taps = [moved for cells in taps for moved in _taps(cells, i, task.windows[i])]
     state = spread(reducer.identity, len(outputs.live))
     for cells in taps:
-        term = reader.read(cells, outputs if task.weights.routes else cells)
-        state = keep(reducer.combine(state, term), cells.live | ~outputs.live, state)
+        state = keep(reducer.combine(state, read(cells)), cells.live | ~outputs.live, state)
     return state
 
 
@@ -196,7 +198,7 @@ def _estimate(task: Task, sides: tuple[int, ...], lane_axis: int, lanes: int) ->
     vectors = count_vectors(box, strides, lane_axis, lanes)
     stored = task.output_vectors(sides, lane_axis, lanes)
     tally.loads(vectors)
-    from_memory, live = True, 1.0
+    from_memory, live = not task.weights.has_prologue, 1.0
     if task.weights.ordered:
         terms = stored * math.prod(window.most_taps for window in windows)
         tally.loads(terms)

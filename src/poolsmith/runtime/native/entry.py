@@ -14,7 +14,6 @@ from poolsmith.target import CACHE_LINE, Target
 _FAILED = -1
 #: Data that defeats a kernel's shortcut tends to come again, so it is not retried at once.
 _CAREFUL_CALLS = 32
-_MOST_BUFFERS = 8
 
 
 def functions(target: Target) -> list[Function]:
@@ -59,7 +58,7 @@ def _execute() -> Function:
     """Pool `x` into `out`, or into a new array if that is None. Zero means an exception."""
     b = Native("execute", "python", "record", "x", "out", "more", "count")
     python, record, x, out, more, count = b.parameters
-    buffers = b.call("stack_words", _MOST_BUFFERS)
+    buffers = b.call("stack_words", count + 2)
     with b.loop(0, count) as number:
         b.set(buffers, number + 2, b.get(b.get(more, number), objects.DATA))
     # Another thread may drop the record from the cache while this one runs it.

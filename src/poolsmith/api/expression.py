@@ -1,0 +1,171 @@
+"""Lazy expressions: arithmetic, pads, crops and poolings that run as few kernels as they can."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NoReturn, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from poolsmith.api.arithmetic import Arithmetic
+from poolsmith.api.types import AdaptiveOptions, Op, Padding, PadMode, PerAxis, PoolOptions
+from poolsmith.arrays.host import Array, input_array, output_array
+from poolsmith.errors import PoolTypeError, bad_type
+from poolsmith.graph import borders, gradient, pooling
+from poolsmith.graph.nodes import Node, Program, array_node, flattened
+from poolsmith.problem.options import Adaptive, Global
+from poolsmith.runtime.lock import engine
+
+
+def lazy(x: Any) -> "Expression":
+    return x if isinstance(x, Expression) else Expression(array_node(input_array(x)))
+
+
+class Expression(Arithmetic):
+    """An array that is yet to be computed. It is immutable, and reads its arrays at each `eval`."""
+
+    __slots__ = ("_flat",)
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._flat: tuple[Program, list[Any]] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._node.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def pad(
+        self,
+        padding: Padding,
+        axes: PerAxis | None = None,
+        *,
+        layout: str | None = None,
+        mode: PadMode = "constant",
+        value: float = 0,
+    ) -> "Expression":
+        """Add cells that count as data: an int or a (before, after) pair for each axis.
+
+        The modes are "constant", "edge", "reflect", "symmetric" and "wrap", as in `numpy.pad`.
+        """
+        return Expression(borders.pad(self._node, padding, axes, layout, mode, value))
+
+    def crop(
+        self,
+        size: PerAxis,
+        offset: PerAxis | None = None,
+        *,
+        axes: PerAxis | None = None,
+        layout: str | None = None,
+    ) -> "Expression":
+        """Keep `size` cells of each axis, from `offset` on or else from the middle."""
+        return Expression(borders.crop(self._node, size, offset, axes, layout))
+
+    def pool(
+        self,
+        op: Op,
+        kernel: PerAxis,
+        stride: PerAxis | None = None,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
+        **options: Unpack[PoolOptions],
+    ) -> Any:
+        """As `poolsmith.pool`: an expression, or with `return_indices` a pair of them."""
+        geometry = (
+            ("kernel", kernel),
+            ("stride", stride),
+            ("padding", padding),
+            ("dilation", dilation),
+        )
+        return self._pool(PoolOptions, options, ("op", op), *geometry)
+
+    def global_pool(self, op: Op, **options: Unpack[AdaptiveOptions]) -> Any:
+        """As `poolsmith.global_pool`. The pooled axes stay, with one cell each."""
+        return self._pool(AdaptiveOptions, options, ("op", op), ("kernel", Global))
+
+    def adaptive_pool(
+        self, op: Op, output_size: PerAxis, **options: Unpack[AdaptiveOptions]
+    ) -> Any:
+        """As `poolsmith.adaptive_pool`."""
+        return self._pool(
+            AdaptiveOptions, options, ("op", op), ("kernel", Adaptive), ("output_size", output_size)
+        )
+
+    def _pool(self, allowed: type, options: Any, *named: tuple[str, Any]) -> Any:
+        for name in options.keys() - allowed.__annotations__.keys():
+            hint = "; pass it to eval()" if name == "out" else ""
+            raise PoolTypeError(f"{name}=: this pooling has no such option{hint}")
+        results = tuple(map(Expression, pooling.pool(self._node, *named, *options.items())))
+        return results if len(results) > 1 else results[0]
+
+    def unpool(self, grad_output: Any, ties: Literal["first", "all"] = "first") -> "Expression":
+        """For the result of a pooling: the gradient for its input, given the one for this.
+
+        Of equal extremes in a window, either the "first" gets the gradient, or "all" get all of it.
+        """
+        step = self._node.step
+        if step.op != "pool" or step.detail.spec.method.indices:
+            raise PoolTypeError(
+                "unpool() is the gradient of a pooling: call it on the values that pool() returns"
+            )
+        upstream = (
+            grad_output._node
+            if isinstance(grad_output, Expression)
+            else self._other(grad_output, "grad_output")
+        )
+        return Expression(
+            gradient.gradient(self._node.args[0], step.detail.options, upstream, ties)
+        )
+
+    def eval(self, out: Array | None = None, *, threads: int | None = None) -> Array:
+        """Compute it. `out` may be strided, and may overlap the expression's arrays."""
+        program, data = self._flattened()
+        view = None if out is None else output_array(out, self.shape, self.dtype)[...]
+        result: Array = engine("api.evaluation").evaluate(program, data, view, threads)
+        return result if out is None else out
+
+    def explain(self) -> str:
+        """The passes that `eval` would make, and what each has fused. Nothing is compiled."""
+        return str(engine("api.explanation").of_program(self._flattened()[0]))
+
+    def _flattened(self) -> tuple[Program, list[Any]]:
+        if self._flat is None:
+            self._flat = flattened(self._node)[:2]
+        return self._flat
+
+    def _other(self, value: Any, name: str = "operand") -> Node:
+        if isinstance(value, Arithmetic):
+            raise bad_type(name, value, "a reducer's values exist only within its functions")
+        return array_node(input_array(value, name), name)
+
+    def _other_function(self, function: Callable[..., Any], args: Any, options: Any) -> Any:
+        if function in (np.shape, np.ndim):
+            return getattr(self, function.__name__)
+        if isinstance(options.get("out"), Expression):
+            raise PoolTypeError("out must be a NumPy array: an expression cannot be written to")
+        return function(*_evaluated(args), **dict(_evaluated(list(options.items()))))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return self.eval() if dtype is None else self.eval().astype(dtype, copy=False)
+
+    def __bool__(self) -> NoReturn:
+        raise PoolTypeError(
+            "an expression has no truth value until it runs: choose with numpy.where(test, a, b), "
+            "join tests with & and |, or call eval()"
+        )
+
+    def __repr__(self) -> str:
+        return f"<lazy {self.dtype} {self.shape}>"
+
+
+def _evaluated(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_evaluated, value))
+    return value.eval() if isinstance(value, Expression) else value

@@ -1,0 +1,223 @@
+"""Runs a reducer's functions on symbols, to find their formulas and the dtypes of its state."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from poolsmith.api.arithmetic import Arithmetic
+from poolsmith.api.reducer import Reducer
+from poolsmith.arithmetic.formats import FORMATS
+from poolsmith.arithmetic.formula import Formula, Term, Terms
+from poolsmith.arithmetic.laws import may_regroup
+from poolsmith.arithmetic.reducer import Traced
+from poolsmith.arithmetic.ufuncs import COMPARISONS
+from poolsmith.errors import PoolError, PoolTypeError, bad_type
+from poolsmith.graph.elementwise import Value, cast, promoted
+from poolsmith.graph.nodes import Node, array_node, flattened, step_of
+
+_INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
+#: These cannot overflow, so their integers keep their dtype. Nor can the logical ones.
+_SELECTING = {
+    *COMPARISONS, "maximum", "minimum", "fmax", "fmin", "where", "clip", "positive",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
+}  # fmt: skip
+#: Beyond this many operations, a function is not worth compiling into every tap of a tile.
+_MOST_TERMS = 256
+
+
+def _is_float(value: Value) -> bool:
+    return value.step.format.is_float if isinstance(value, Node) else False
+
+
+class Symbol(Arithmetic):
+    """A number within a reducer that is being traced."""
+
+    __slots__ = ()
+
+    def _other(self, value: Any) -> Node:
+        is_number = isinstance(value, int | float | np.generic | np.ndarray) and not np.ndim(value)
+        if not is_number:
+            raise bad_type(
+                "operand",
+                value,
+                "must be one number; take a tuple state apart, as in a[0] + b[0]",
+            )
+        return array_node(np.asarray(value), "operand")
+
+    def _prepared(self, name: str, values: list[Value]) -> list[Value]:
+        floats = [value for value in values if _is_float(value)]
+        if not floats and (name in _SELECTING or name.startswith("logical_")):
+            return values
+        nodes = [value for value in values if isinstance(value, Node)]
+        wide = (
+            np.dtype(np.uint64)
+            if any(node.dtype == np.uint64 for node in nodes)
+            and all(node.dtype.kind != "i" for node in nodes)
+            else _INT64
+        )
+        dtype = promoted(*floats) if floats else wide
+        return [
+            cast(v, dtype) if isinstance(v, Node) and (floats or v.dtype != np.uint64) else v
+            for v in values
+        ]
+
+    def _other_function(self, function: Callable[..., Any], args: Any, options: Any) -> NoReturn:
+        raise PoolTypeError(
+            f"numpy.{function.__name__} cannot be traced; use ufuncs, numpy.where and numpy.clip"
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise PoolTypeError(
+            "a value has no truth until the kernel runs, so `if`, `and`, `or`, `not`, max() and "
+            "min() cannot be traced; write numpy.where(test, a, b), &, |, ~, numpy.maximum(a, b) "
+            "and numpy.minimum(a, b)"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise PoolTypeError(
+            "a value is no Python number until the kernel runs, so float(), int() and the math "
+            "module cannot be traced; write x.astype(dtype), and NumPy's ufuncs such as numpy.sqrt"
+        )
+
+    __int__ = __index__ = __float__
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise PoolTypeError("a value cannot be put in an array; use a tuple, or x.astype(dtype)")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}>"
+
+
+def trace(reducer: Reducer, dtype: np.dtype[Any]) -> Traced:
+    is_tuple = isinstance(reducer.identity, tuple)
+    identity = list(reducer.identity) if is_tuple else [reducer.identity]
+    element = _variable(0, dtype)
+    element = cast(element, _FLOAT32) if element.step.format.is_half else element
+
+    def state(dtypes: Sequence[np.dtype[Any]], first: int = 0) -> Any:
+        parts = tuple(Symbol(_variable(first + i, each)) for i, each in enumerate(dtypes))
+        return parts if is_tuple else parts[0]
+
+    def call(name: str, parts: int | None, *args: Any) -> list[Value]:
+        return _results(name, _called(name, getattr(reducer, name), args), parts)
+
+    parts = len(identity) if is_tuple else None
+    if is_tuple and not (reducer.lift and reducer.finish):
+        raise bad_type("identity", reducer.identity, "a tuple state needs both lift= and finish=")
+    lifted = call("lift", parts, Symbol(element)) if reducer.lift else [element]
+    dtypes = [_first_dtype(*pair, element.dtype) for pair in zip(identity, lifted, strict=True)]
+    while True:  # Dtypes only ever widen, so this ends.
+        combined = call("combine", parts, state(dtypes), state(dtypes, len(dtypes)))
+        widened = [_joined(dtype, part) for dtype, part in zip(dtypes, combined, strict=True)]
+        if widened == dtypes:
+            break
+        dtypes = widened
+    finished: list[Value] = [_variable(0, dtypes[0])]
+    if reducer.finish:
+        count = [Symbol(_variable(len(dtypes), _INT64))] * _takes_count(reducer.finish)
+        finished = call("finish", None, state(dtypes), *count)
+    traced = Traced(
+        _formula("identity", list(map(_identity_part, identity, dtypes)), dtypes),
+        _formula("lift", lifted, dtypes),
+        _formula("combine", combined, dtypes),
+        _formula("finish", finished, [promoted(*finished)]),
+        ordered=True,
+    )
+    return replace(traced, ordered=bool(reducer.ordered) or not may_regroup(traced, dtype))
+
+
+def _variable(number: int, dtype: np.dtype[Any]) -> Node:
+    return Node(step_of("variable", (), dtype, number))
+
+
+def _called(name: str, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+    try:
+        return function(*args)
+    except PoolError as error:
+        raise type(error)(f"in a Reducer's {name}: {error}") from error
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        # NumPy puts errors of its own in the place of ours.
+        cause = error.__cause__ if isinstance(error.__cause__, PoolError) else error
+        listed = ", ".join(map(repr, args))
+        raise PoolTypeError(f"a Reducer's {name}({listed}) cannot be traced: {cause}") from error
+
+
+def _results(name: str, returned: Any, parts: int | None) -> list[Value]:
+    given = list(returned) if parts and isinstance(returned, tuple | list) else [returned]
+    if len(given) != (parts or 1) or not all(
+        isinstance(part, Symbol | int | float | np.generic) for part in given
+    ):
+        wanted = f"a tuple of {parts} numbers, as the identity is" if parts else "one number"
+        raise PoolTypeError(f"a Reducer's {name} returned {returned!r}: it must return {wanted}")
+    return list(map(Symbol(_variable(0, _INT64))._value, given))
+
+
+def _joined(dtype: np.dtype[Any], value: Value) -> np.dtype[Any]:
+    """The dtype for a part of the state that may also be `value`."""
+    known = _variable(0, dtype)
+    floats = [each for each in (known, value) if _is_float(each)]
+    if (
+        type(value) is int
+        and not floats
+        and not known.step.format.bounds[0] <= value <= known.step.format.bounds[1]
+    ):
+        return _INT64
+    if dtype.kind == "b" and type(value) is int and value in (0, 1):
+        return dtype
+    return promoted(*floats) if floats else promoted(known, value)
+
+
+def _first_dtype(identity: Any, lifted: Value, element: np.dtype[Any]) -> np.dtype[Any]:
+    if isinstance(lifted, Node):
+        dtype = lifted.dtype
+    else:
+        is_real = isinstance(lifted, float) or isinstance(identity, float)
+        dtype = element if is_real and FORMATS[element.name].is_float else promoted(lifted)
+    if type(identity) is float and math.isinf(identity):
+        return dtype
+    return _joined(
+        dtype,
+        identity
+        if type(identity) in (int, float)
+        else array_node(np.asarray(identity), "identity"),
+    )
+
+
+def _identity_part(identity: Any, dtype: np.dtype[Any]) -> Any:
+    format = FORMATS[dtype.name]
+    if not format.is_float and math.isinf(identity):
+        return format.bounds[identity > 0]
+    return identity.item() if isinstance(identity, np.generic) else identity
+
+
+def _takes_count(finish: Callable[..., Any]) -> bool:
+    if isinstance(finish, np.ufunc):
+        return finish.nin == 2
+    try:
+        inspect.signature(finish).bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    return False
+
+
+def _formula(name: str, values: Sequence[Value], dtypes: Sequence[np.dtype[Any]]) -> Formula:
+    program, data, roots = flattened(*map(cast, values, dtypes))
+    if len(program) > _MOST_TERMS:
+        raise PoolTypeError(f"a Reducer's {name} may have at most {_MOST_TERMS} operations")
+    terms = Terms()
+    numbers: list[int] = []
+    for (step, args), array in zip(program, data, strict=True):
+        if step.op == "variable":
+            numbers.append(terms.add(Term("input", step.format, value=step.detail)))
+        elif step.op == "array":
+            bits = array.astype(step.dtype).view(f"u{step.dtype.itemsize}")
+            numbers.append(terms.add(Term("literal", step.format, value=int(bits))))
+        else:
+            numbers.append(terms.apply(step.op, [numbers[arg] for arg in args], step.detail))
+    return terms.formula([numbers[root] for root in roots])

@@ -1,0 +1,39 @@
+"""Signs and whole numbers of float32 and float64, in instructions that every vector unit has."""
+
+from poolsmith.ir.expr import Expr, select
+from poolsmith.ir.types import Type
+
+
+def bits_of(x: Expr) -> Expr:
+    return x.bitcast(Type("int", x.type.bits))
+
+
+def digits(type: Type) -> int:
+    """The bits of a significand."""
+    return 24 if type.bits == 32 else 53
+
+
+def magnitude(x: Expr) -> Expr:
+    bits = bits_of(x)
+    return (bits & bits.type.highest).bitcast(x.type)
+
+
+def negative(x: Expr) -> Expr:
+    bits = bits_of(x)
+    return (bits ^ bits.type.lowest).bitcast(x.type)
+
+
+def with_sign_of(x: Expr, sign: Expr) -> Expr:
+    bits = bits_of(sign)
+    return (bits_of(magnitude(x)) | bits & bits.type.lowest).bitcast(x.type)
+
+
+def nearest(x: Expr) -> Expr:
+    """The nearest whole number, with ties to even."""
+    size, whole = magnitude(x), 2.0 ** (digits(x.type) - 1)
+    return select(size < whole, with_sign_of(size + whole - whole, x), x)
+
+
+def floor(x: Expr) -> Expr:
+    near = nearest(x)
+    return select(near > x, near - 1, near)

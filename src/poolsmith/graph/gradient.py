@@ -1,0 +1,180 @@
+"""A pooling's gradient, as an expression: each cell sums a term over the windows that hold it."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poolsmith.errors import bad_type, bad_value
+from poolsmith.geometry.paths import shifted
+from poolsmith.geometry.window import Window
+from poolsmith.graph import elementwise
+from poolsmith.graph.borders import border_step
+from poolsmith.graph.elementwise import apply, cast, where
+from poolsmith.graph.nodes import Node, array_node, step_of
+from poolsmith.graph.pooling import pool_with
+from poolsmith.problem import arguments
+from poolsmith.problem.options import Narrow, Options
+from poolsmith.problem.positions import position_weights
+from poolsmith.problem.spec import Spec
+from poolsmith.problem.windows import check_transposable
+
+_F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Gathering(NamedTuple):
+    """The operands are the term, and the pooling's input, which gives the memory order alone."""
+
+    spec: Spec
+    options: Options
+    #: The sum is divided by this.
+    divisor: int | None
+
+
+def gradient(x: Node, options: Options, upstream: Node, ties: Any = "first") -> Node:
+    """The options must have been checked."""
+    ties = arguments.choice("ties", ties, ("first", "all"))
+    options = options._replace(return_indices=False)
+    spec: Spec = pool_with(x, options).step.detail.spec
+    if spec.method.custom:
+        raise bad_value("op", options.op, "only the built-in reducers have a gradient")
+    for name, chosen in (("x.dtype", x.dtype), ("dtype", spec.out_dtype)):
+        if chosen.kind in "biu":
+            raise bad_type(name, chosen, "only floats have a gradient")
+    if upstream.shape != spec.out_shape:
+        rule = f"must be the result's shape, {spec.out_shape}"
+        raise bad_value("grad_output.shape", upstream.shape, rule)
+    check_transposable(spec.windows)
+    working = _F64 if x.dtype == _F64 else _F32
+    upstream, options = cast(upstream, working), options._replace(dtype=working.name, clamp=None)
+    low, high = spec.encoding.clamp
+    if (low, high) != (None, None):
+        y = cast(pool_with(x, options), np.dtype(spec.out_dtype.type))
+        below, above = (
+            apply("less", y, -math.inf if low is None else low),
+            apply("greater", y, math.inf if high is None else high),
+        )
+        upstream = where(apply("logical_or", below, above), 0, upstream)
+    if options.pad_mode in ("ignore", "constant"):
+        return cast(_Backward(x, spec, options, upstream, ties).of(spec.method.op), x.dtype)
+    return cast(_through_repeated_pads(cast(x, working), spec, options, upstream, ties), x.dtype)
+
+
+def _through_repeated_pads(
+    x: Node, spec: Spec, options: Options, upstream: Node, ties: str
+) -> Node:
+    """Take the gradient for the pads too, and hand each one's back to the cell that it repeats."""
+    windows = {axis: spec.windows[axis].normalised() for axis in spec.pooled_axes}
+    pads = {i: shifted(w.size, len(w.data), -w.data.start, w.fill) for i, w in windows.items()}
+    padded = Node(border_step("pad", x.step, pads), (x,))
+    counts = tuple(window.count for window in windows.values())
+    unpadded = options._replace(padding=0, pad_mode="ignore", output_size=counts)
+    whole = gradient(padded, unpadded, upstream, ties)
+    return Node(step_of("unpad", x.shape, x.dtype, padded.step.detail), (whole,))
+
+
+def _anchor(node: Node) -> Node:
+    return Node(step_of("anchor", (), node.dtype, None), (node,))
+
+
+class _Backward(NamedTuple):
+    x: Node
+    spec: Spec
+    options: Options
+    upstream: Node
+    ties: str
+
+    def of(self, op: str) -> Node:
+        rules: dict[str, Callable[[], Node]] = {
+            "sum": self._of_sum,
+            "avg": self._of_average,
+            "lp": self._of_norm,
+        }
+        return rules.get(op, self._of_extreme)()
+
+    def _forward(self, x: Node, **changes: Any) -> Node:
+        return pool_with(x, self.options._replace(**changes))
+
+    def _gather(self, term: Node, divisor: int | None = None) -> Node:
+        detail = Gathering(self.spec, self.options, divisor)
+        return Node(step_of("gather", self.x.shape, term.dtype, detail), (term, self.x))
+
+    def _unless_skipped(self, result: Node) -> Node:
+        return where(apply("isnan", self.x), 0, result) if self.spec.method.skip_nan else result
+
+    def _of_extreme(self) -> Node:
+        x, spec = self.x, self.spec
+        if self.ties == "first":
+            pooled = sorted(spec.pooled_axes)
+            weights = dict(
+                zip(
+                    pooled,
+                    position_weights([Window.unpooled(x.shape[i]) for i in pooled], None)[0],
+                    strict=True,
+                )
+            )
+            indices = self._forward(x, return_indices=Narrow, dtype=None)
+            steps = tuple(weights.get(axis, 0) for axis in range(len(x.shape)))
+            chosen = apply(
+                "equal", indices, _anchor(Node(step_of("position", x.shape, indices.dtype, steps)))
+            )
+        else:
+            chosen = apply("equal", self._forward(x, dtype=None), _anchor(x))
+            if not spec.method.skip_nan:
+                # NaN is the extreme of every window that holds it.
+                chosen = apply("logical_or", chosen, _anchor(apply("isnan", x)))
+        return self._gather(where(chosen, self.upstream, 0))
+
+    def _of_sum(self) -> Node:
+        return self._unless_skipped(self._gather(self.upstream))
+
+    def _of_average(self) -> Node:
+        spec, working = self.spec, self.upstream.dtype
+        fixed, varying = _divisors(spec, working)
+        counts_nan = spec.method.skip_nan and not spec.divisor
+        if fixed and not varying and not counts_nan:
+            return self._unless_skipped(self._gather(self.upstream, fixed))
+        factors = [*varying, *[cast(fixed, working)] * (fixed != 1 or not varying)]
+        divisor = reduce(lambda a, b: apply("multiply", a, b), factors)
+        if counts_nan:
+            pad_is_nan = int(math.isnan(self.options.pad_value))
+            nans = self._forward(
+                apply("isnan", self.x), op="sum", count_include_pad=False, pad_value=pad_is_nan
+            )
+            divisor = apply("subtract", divisor, nans)
+        return self._unless_skipped(self._gather(apply("divide", self.upstream, divisor)))
+
+    def _of_norm(self) -> Node:
+        """It is sign(x) |x / y|**(p - 1), and zero where x is. The ratio is always in range."""
+        x, p = self.x, self.spec.method.p
+        if p == math.inf:
+            options = self.options._replace(op="max", p=2, pad_value=abs(self.options.pad_value))
+            result = self._replace(x=apply("absolute", x), options=options)._of_extreme()
+        elif p == 1:
+            result = self._gather(self.upstream)
+        else:
+            # Any other power would magnify the rounding of y.
+            y = self._forward(x, dtype=self.upstream.dtype.name if p == 2 else "float64")
+            ratio = apply("divide", _anchor(cast(apply("absolute", x), y.dtype)), y)
+            share = ratio if p == 2 else elementwise.power(ratio, p - 1)
+            result = self._gather(apply("multiply", self.upstream, share))
+        signed = apply("multiply", result, apply("sign", cast(x, result.dtype)))
+        return self._unless_skipped(where(apply("equal", x, 0), 0, signed))
+
+
+@lru_cache(maxsize=32)
+def _divisors(spec: Spec, dtype: np.dtype[Any]) -> tuple[int, list[Node]]:
+    """The factor that all windows share, and one for each axis along which they differ."""
+    fixed, varying = spec.divisor or 1, []
+    for axis in () if spec.divisor else spec.pooled_axes:
+        window = spec.windows[axis]
+        along = window.divisors(spec.include_pad) if window.clipped else np.array([window.kernel])
+        if (along == along[0]).all():
+            fixed *= int(along[0])
+        else:
+            varying.append(
+                array_node(along.astype(dtype).reshape(-1, *[1] * (len(spec.windows) - 1 - axis)))
+            )
+    return fixed, varying
