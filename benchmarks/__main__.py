@@ -5,7 +5,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import overheads, scaling, speed
+from benchmarks import fusion, overheads, scaling, speed
 from benchmarks.cases import WORKLOADS, random_cases, read_cases
 from poolsmith.runtime.host import host_target
 
@@ -20,10 +20,11 @@ def main() -> None:
     parser.add_argument(
         "--scaling", action="store_true", help="time passing shapes and long windows"
     )
+    parser.add_argument("--fusion", action="store_true", help="time lazy expressions and reducers")
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]
-    if not cases:
+    if not cases and not args.fusion:
         parser.error("no case matches")
 
     warnings.filterwarnings("ignore", module="benchmarks.runtimes")
@@ -33,6 +34,12 @@ def main() -> None:
         if args.scaling:
             scaling.report_passing_shapes()
             scaling.report_long_windows()
+            return
+        if args.fusion:
+            for threads in args.threads:
+                fusion.report_chains(threads, args.only)
+            if cases:
+                fusion.report_reducers(cases)
             return
         overheads.report_compiling(cases)
         print(f"kernels for {host_target().cpu}, {8 * host_target().vector_bytes}-bit vectors")

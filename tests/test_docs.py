@@ -7,7 +7,7 @@ import imageio.v3 as iio
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = "semantics", "operators", "quantization", "architecture"
+PAGES = "semantics", "operators", "expressions", "reducers", "quantization"
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

@@ -40,7 +40,10 @@ class Trees:
         order = {"reversed": axes[::-1], "last": axes[1:] + axes[:1]}.get(self.order, axes)
         steps = None
         if self.rng.random() < 0.15:
-            order, steps = self.rng.permutation(axes).tolist(), [self.pick([1, 2, -1]) for _ in axes]
+            order, steps = (
+                self.rng.permutation(axes).tolist(),
+                [self.pick([1, 2, -1]) for _ in axes],
+            )
             dtype = dtype if dtype.kind == "V" else dtype.newbyteorder(self.pick("<>"))
         x, _ = support.laid_out(shape, dtype, order, steps, None, self.pick([True, False]))
         x[...] = support.sample(shape or 1, dtype.type, self.between(0, 99), 0.01).reshape(shape)
@@ -110,11 +113,15 @@ class Trees:
         x = self.tree(tuple(n - sum(pad) for n, pad in zip(shape, pads, strict=True)), depth)
         value = self.pick([0, 1]) if mode == "constant" else 0
         constant = {"constant_values": value} if mode == "constant" else {}
-        return Twin(x.lazy.pad(pads, mode=mode, value=value), np.pad(x.array, pads, mode, **constant))
+        return Twin(
+            x.lazy.pad(pads, mode=mode, value=value), np.pad(x.array, pads, mode, **constant)
+        )
 
     def crop(self, shape, depth):
         offset = [self.pick([0, self.between(0, 3)]) for _ in shape]
-        x = self.tree(tuple(n + o + self.pick([0, 2]) for n, o in zip(shape, offset, strict=True)), depth)
+        x = self.tree(
+            tuple(n + o + self.pick([0, 2]) for n, o in zip(shape, offset, strict=True)), depth
+        )
         kept = tuple(slice(o, o + n) for n, o in zip(shape, offset, strict=True))
         return Twin(x.lazy.crop(shape, offset), x.array[kept])
 

@@ -5,10 +5,13 @@ import re
 import numpy as np
 import pytest
 
+import poolsmith as ps
+from examples.reducers import product, value_range, variance
 from poolsmith import target
 from poolsmith.api.dense import layout_of
 from poolsmith.emit.llvm import print_functions, print_kernel
 from poolsmith.plan import layouts
+from poolsmith.plan.placing import placed
 from poolsmith.problem.options import Options
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.compiler import compile_assembly, compile_object
@@ -25,6 +28,11 @@ def kernel_text(machine, shape, dtype, op, kernel, stride=1, padding=0, result=N
     spec = Spec.of(options, x.shape, x.dtype)
     schedule, _ = choose(layouts.problem_of(spec, x, layouts.result_layout(spec, x)), machine)
     return print_kernel(schedule.kernel(), machine)
+
+
+def calls_a_library(text, name):
+    """LLVM would link such a call to address zero."""
+    return re.search(r"^\s*(callq?|bl|blr)\s|PLT", compile_assembly(text, TARGETS[name]), re.M)
 
 
 #: For each reducer: its full-width instruction, and the scalar ones that would betray a fallback.
@@ -65,12 +73,9 @@ def test_code_is_vectorised(name, op, dtype, geometry):
 @pytest.mark.parametrize("dtype", support.DTYPES[1:], ids=str)
 @pytest.mark.parametrize("name", TARGETS)
 def test_kernels_call_no_library(name, dtype):
-    # LLVM would link such a call to address zero.
     for op, result in [("avg", None), ("avg", np.int64), *(("max", f) for f in support.FLOATS)]:
         text = kernel_text(TARGETS[name], (1, 1, 99, 8), dtype, op, (1, 70), 1, (0, 3), result)
-        assert not re.search(
-            r"^\s*(callq?|bl|blr)\s|PLT", compile_assembly(text, TARGETS[name]), re.M
-        )
+        assert not calls_a_library(text, name)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 64])
@@ -86,3 +91,16 @@ def test_code_stays_short_however_long_the_window(stride, kernel, channels):
 def test_the_call_path_compiles(name):
     text = print_functions(native_functions(TARGETS[name]), TARGETS[name])
     assert b"worker_main" in compile_object(text, TARGETS[name], calls_out=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint64, *support.FLOATS], ids=str)
+@pytest.mark.parametrize("name", TARGETS)
+def test_fused_functions_and_custom_reducers_call_no_library(name, dtype):
+    x = ps.lazy(np.ones(64, dtype))
+    expressions = [x.astype(other) for other in (np.uint64, *support.FLOATS)]
+    expressions += [x.pool(reducer, 3, 2) for reducer in (product, value_range, variance)]
+    expressions += [np.exp(x) - np.log(x), x**x, x // x, np.rint(x) + np.floor(x) + np.sqrt(x)]
+    for expression in expressions:
+        (call,) = placed(expression._flattened()[0], None)[0].calls
+        text = print_kernel(choose(call.problem, TARGETS[name])[0].kernel(), TARGETS[name])
+        assert not calls_a_library(text, name)

@@ -63,7 +63,11 @@ def test_integer_powers_wrap_as_in_numpy(dtype):
     base, exponent = operands_for(np.power, dtype)
     result = (ps.lazy(base) ** exponent).eval()
     support.assert_same(result[exponent >= 0], base[exponent >= 0] ** exponent[exponent >= 0])
-    truncated = [b ** (e % 2) * (abs(b) == 1) for b, e in zip(base.tolist(), exponent.tolist(), strict=True) if e < 0]
+    truncated = [
+        b ** (e % 2) * (abs(b) == 1)
+        for b, e in zip(base.tolist(), exponent.tolist(), strict=True)
+        if e < 0
+    ]
     assert result[exponent < 0].tolist() == truncated
     for scalar in (0, 2, 3, 127):
         support.assert_same((ps.lazy(base) ** scalar).eval(), base**scalar)
@@ -76,7 +80,9 @@ def test_special_values_of_powers_and_logarithms(dtype, function):
     with np.errstate(all="ignore"):
         expected = function(*(x.astype(np.longdouble) for x in operands)).astype(dtype)
     result, limits = function(*map(ps.lazy, operands)).eval(), np.finfo(dtype)
-    np.testing.assert_allclose(result, expected, rtol=2 * limits.eps, atol=limits.smallest_subnormal)
+    np.testing.assert_allclose(
+        result, expected, rtol=2 * limits.eps, atol=limits.smallest_subnormal
+    )
     assert (np.signbit(result) == np.signbit(expected))[expected == expected].all()
 
 

@@ -9,7 +9,7 @@ import pytest
 import poolsmith as ps
 from poolsmith import target
 from poolsmith.api.dense import dispatcher
-from poolsmith.plan import pooling
+from poolsmith.plan import pooling, programs
 from poolsmith.runtime.host import host_target
 from poolsmith.schedule.choose import candidates, choose, task_of
 from tests import oracle, support
@@ -60,6 +60,7 @@ def each_strategy(monkeypatch):
         monkeypatch.setattr(pooling, "choose", forced)
         while pending or not started:
             dispatcher().launches.clear()
+            programs.plan_of.cache_clear()
             yield check(), pending.pop()
 
     yield run
@@ -124,3 +125,30 @@ def test_schedules_for_neon_are_right_on_this_machine(monkeypatch, name):
         x = support.sample(shape, dtype, special=0.001)
         support.assert_pools_right(x, op, *geometry, axes=(1, 2))
     dispatcher().launches.clear()
+
+
+@pytest.mark.parametrize("padded", [0, 1])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_every_strategy_fuses(each_strategy, name, padded):
+    shape, *geometry = PROBLEMS[name]
+
+    def guarded(shape, dtype, **layout):
+        x, _ = support.laid_out(shape, dtype, **layout)
+        x[...] = support.sample(shape, np.int8, seed=x.size)
+        return x
+
+    pads = [(0, 0), (padded, 0), (2 * padded, padded), (0, 0)]
+    inner = [size - sum(pad) for size, pad in zip(shape, pads, strict=True)]
+    a, b = guarded(inner, np.float32), guarded(inner, np.int8, gaps=[0, 1, 0, 0], at_end=False)
+    per_channel, per_row = guarded(shape[-1:], np.float32), guarded((shape[1], 1, 1), np.int16)
+    pooled = oracle.pool(
+        np.pad(a * per_channel, pads) + np.pad(b, pads, "edge") - per_row,
+        "sum",
+        *geometry,
+        axes=(1, 2),
+    )
+    after = guarded(pooled.shape[1:], np.float64)
+    e = (ps.lazy(a) * per_channel).pad(pads) + ps.lazy(b).pad(pads, mode="edge") - per_row
+    e = e.pool("sum", *geometry, axes=(1, 2)) * after + per_channel
+    for result, _ in each_strategy(lambda: e.eval(threads=3)):
+        support.assert_same(result, pooled * after + per_channel)

@@ -1,6 +1,6 @@
 """NumPy's operators and ufuncs, for the values that are nodes of a graph."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -26,7 +26,7 @@ def _binary(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], 
     )
 
 
-class Arithmetic(ABC):
+class Arithmetic:
     __slots__ = ("_node",)
 
     def __init__(self, node: Node) -> None:
@@ -47,7 +47,7 @@ class Arithmetic(ABC):
         return values
 
     def _ufunc(self, name: str, *operands: Any) -> Self:
-        values = self._prepared(name, [self._value(operand) for operand in operands])
+        values = self._prepared(name, list(map(self._value, operands)))
         if name == "power":
             return type(self)(elementwise.power(*values))
         return type(self)(elementwise.apply(name, *values))

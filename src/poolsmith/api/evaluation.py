@@ -15,7 +15,7 @@ def evaluate(program: Program, data: list[Any], out: Array | None, threads: int 
     if out is None:
         return plan_of(program, None, most).run(launch, data, None)
     # Tiles overlap and a kernel may run twice, so not even an elementwise pass can work in place.
-    overlaps = any(array is not None and np.may_share_memory(array, out) for array in data)
+    overlaps = any(np.may_share_memory(array, out) for array in data if array is not None)
     plan = plan_of(program, None if overlaps else layout_of(out), most)
     if plan.writes_out:
         return plan.run(launch, data, out)

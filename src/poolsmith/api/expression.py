@@ -12,7 +12,7 @@ from poolsmith.api.types import AdaptiveOptions, Op, Padding, PadMode, PerAxis, 
 from poolsmith.arrays.host import Array, input_array, output_array
 from poolsmith.errors import PoolTypeError, bad_type
 from poolsmith.graph import borders, gradient, pooling
-from poolsmith.graph.nodes import Node, Program, array_node, flattened
+from poolsmith.graph.nodes import Node, Program, array_node, flattened, unflattened
 from poolsmith.problem.options import Adaptive, Global
 from poolsmith.runtime.lock import engine
 
@@ -32,7 +32,7 @@ class Expression(Arithmetic):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._node.shape
+        return self._node.step.shape
 
     @property
     def ndim(self) -> int:
@@ -78,32 +78,25 @@ class Expression(Arithmetic):
         **options: Unpack[PoolOptions],
     ) -> Any:
         """As `poolsmith.pool`: an expression, or with `return_indices` a pair of them."""
-        geometry = (
-            ("kernel", kernel),
-            ("stride", stride),
-            ("padding", padding),
-            ("dilation", dilation),
-        )
-        return self._pool(PoolOptions, options, ("op", op), *geometry)
+        return self._pool(PoolOptions, options, op, kernel, stride, padding, dilation)
 
     def global_pool(self, op: Op, **options: Unpack[AdaptiveOptions]) -> Any:
         """As `poolsmith.global_pool`. The pooled axes stay, with one cell each."""
-        return self._pool(AdaptiveOptions, options, ("op", op), ("kernel", Global))
+        return self._pool(AdaptiveOptions, options, op, Global)
 
     def adaptive_pool(
         self, op: Op, output_size: PerAxis, **options: Unpack[AdaptiveOptions]
     ) -> Any:
         """As `poolsmith.adaptive_pool`."""
-        return self._pool(
-            AdaptiveOptions, options, ("op", op), ("kernel", Adaptive), ("output_size", output_size)
-        )
+        return self._pool(AdaptiveOptions, options, op, Adaptive, output_size=output_size)
 
-    def _pool(self, allowed: type, options: Any, *named: tuple[str, Any]) -> Any:
-        for name in options.keys() - allowed.__annotations__.keys():
-            hint = "; pass it to eval()" if name == "out" else ""
-            raise PoolTypeError(f"{name}=: this pooling has no such option{hint}")
-        results = tuple(map(Expression, pooling.pool(self._node, *named, *options.items())))
-        return results if len(results) > 1 else results[0]
+    def _pool(self, allowed: type, options: Any, *given: Any, **more: Any) -> Any:
+        for name in options:
+            if name not in allowed.__annotations__:
+                hint = "; pass it to eval()" if name == "out" else ""
+                raise PoolTypeError(f"{name}=: this pooling has no such option{hint}")
+        results = pooling.pool(self._node, *given, **options, **more)
+        return tuple(map(Expression, results)) if results[1:] else Expression(results[0])
 
     def unpool(self, grad_output: Any, ties: Literal["first", "all"] = "first") -> "Expression":
         """For the result of a pooling: the gradient for its input, given the one for this.
@@ -161,8 +154,15 @@ class Expression(Arithmetic):
             "join tests with & and |, or call eval()"
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, self._flattened()
+
     def __repr__(self) -> str:
         return f"<lazy {self.dtype} {self.shape}>"
+
+
+def _restored(program: Program, data: list[Any]) -> Expression:
+    return Expression(unflattened(program, data))
 
 
 def _evaluated(value: Any) -> Any:

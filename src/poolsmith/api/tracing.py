@@ -19,7 +19,7 @@ from poolsmith.errors import PoolError, PoolTypeError, bad_type
 from poolsmith.graph.elementwise import Value, cast, promoted
 from poolsmith.graph.nodes import Node, array_node, flattened, step_of
 
-_INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
+_INT64, _UINT64, _FLOAT32 = map(np.dtype, ("int64", "uint64", "float32"))
 #: These cannot overflow, so their integers keep their dtype. Nor can the logical ones.
 _SELECTING = {
     *COMPARISONS, "maximum", "minimum", "fmax", "fmin", "where", "clip", "positive",
@@ -50,20 +50,16 @@ class Symbol(Arithmetic):
 
     def _prepared(self, name: str, values: list[Value]) -> list[Value]:
         floats = [value for value in values if _is_float(value)]
-        if not floats and (name in _SELECTING or name.startswith("logical_")):
+        integers = [value.step.format for value in values if isinstance(value, Node)]
+        literals = [value for value in values if type(value) is int]
+        if floats:
+            return [cast(v, promoted(*floats)) if isinstance(v, Node) else v for v in values]
+        selects = name in _SELECTING or name.startswith("logical_")
+        if selects and all(f.holds(n) for f in integers for n in literals):
             return values
-        nodes = [value for value in values if isinstance(value, Node)]
-        wide = (
-            np.dtype(np.uint64)
-            if any(node.dtype == np.uint64 for node in nodes)
-            and all(node.dtype.kind != "i" for node in nodes)
-            else _INT64
-        )
-        dtype = promoted(*floats) if floats else wide
-        return [
-            cast(v, dtype) if isinstance(v, Node) and (floats or v.dtype != np.uint64) else v
-            for v in values
-        ]
+        unsigned = FORMATS["uint64"] in integers and all(f.bounds[0] == 0 for f in integers)
+        wide = _UINT64 if unsigned else _INT64
+        return [cast(v, wide) if isinstance(v, Node) and v.dtype != _UINT64 else v for v in values]
 
     def _other_function(self, function: Callable[..., Any], args: Any, options: Any) -> NoReturn:
         raise PoolTypeError(
@@ -160,14 +156,8 @@ def _joined(dtype: np.dtype[Any], value: Value) -> np.dtype[Any]:
     """The dtype for a part of the state that may also be `value`."""
     known = _variable(0, dtype)
     floats = [each for each in (known, value) if _is_float(each)]
-    if (
-        type(value) is int
-        and not floats
-        and not known.step.format.bounds[0] <= value <= known.step.format.bounds[1]
-    ):
-        return _INT64
-    if dtype.kind == "b" and type(value) is int and value in (0, 1):
-        return dtype
+    if type(value) is int and not floats:
+        return dtype if known.step.format.holds(value) else _INT64
     return promoted(*floats) if floats else promoted(known, value)
 
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from poolsmith.arithmetic.convert import decode, encode
-from poolsmith.arithmetic.extremes import bare_extreme
+from poolsmith.arithmetic.extremes import bare_extreme, extreme
 from poolsmith.arithmetic.formula import Formula
 from poolsmith.arithmetic.integers import Integer
 from poolsmith.arithmetic.ranges import Range, hull, narrowed, narrowest, result_ranges
-from poolsmith.arithmetic.reducer import Numerics, Reducer, Shortcut, State, Traced
+from poolsmith.arithmetic.reducer import Method, Numerics, Reducer, Shortcut, State, Traced
 from poolsmith.ir.expr import Expr, const, ordered
 from poolsmith.ir.types import BOOL
 from poolsmith.target import Target
@@ -21,6 +21,15 @@ _MOST_STEPS = 256
 def custom(numerics: Numerics, target: Target) -> Reducer:
     traced = numerics.method.custom
     assert traced is not None
+    ops = _partwise_ops(traced.combine)
+    is_bare = [term.op for term in (*traced.lift.terms, *traced.finish.terms)] == [
+        "input",
+        "cast",
+        "input",
+    ]
+    if numerics.source.is_half and is_bare and ops[0] in _EXTREMES and not traced.ordered:
+        # Halves are compared fastest as they are stored, which a formula cannot say.
+        return extreme(replace(numerics, method=Method(_EXTREMES[str(ops[0])])), target)
     element, held = {0: numerics.source.bounds}, _state_ranges(traced, numerics)
     counted = dict(enumerate([*held, (0, numerics.most_divisor)]))
     (values,) = result_ranges(traced.finish, counted)
@@ -36,7 +45,6 @@ def custom(numerics: Numerics, target: Target) -> Reducer:
             value if format.is_float else Integer((value,), *values), numerics.result, target
         )
 
-    ops = _partwise_ops(traced.combine)
     idempotent = set(ops) <= _IDEMPOTENT
     reducer = Reducer(
         narrowed(traced.identity, {}, held)({}, target),

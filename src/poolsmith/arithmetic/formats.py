@@ -30,6 +30,9 @@ class Format:
         """The least and the greatest value of an integer format."""
         return (0, 1) if self.name == "bool" else (self.storage.lowest, self.storage.highest)
 
+    def holds(self, integer: int) -> bool:
+        return self.bounds[0] <= integer <= self.bounds[1]
+
 
 FORMATS = {
     format.name: format

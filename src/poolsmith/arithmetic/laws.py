@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.arithmetic.formula import Formula
 from poolsmith.arithmetic.reducer import Traced
 
@@ -15,15 +16,20 @@ _SAMPLES = (-3, -1, 0, 1, 2, 5)
 
 def may_regroup(traced: Traced, dtype: np.dtype[Any]) -> bool:
     """Kernels combine the identity in wherever it suits them, with itself too."""
+    format = FORMATS[dtype.name]
     values = np.array([n for n in _SAMPLES if n >= 0 or dtype.kind not in "bu"]).astype(dtype)
+    extremes = np.array([-np.inf, np.inf] if format.is_float else format.bounds, dtype)
     with np.errstate(all="ignore"):
-        empty = _run(traced.identity, [])
+        empty, far = _run(traced.identity, []), _run(traced.lift, [extremes])
         a, b, c = (_run(traced.lift, [grid]) for grid in np.ix_(values, values, values))
 
         def both(first: _Arrays, second: _Arrays) -> _Arrays:
             return _run(traced.combine, [*first, *second])
 
+        # Sound arithmetic may make NaN of an infinity, but never another number.
+        kept = [np.where(x != x, y, x) for x, y in zip(both(empty, far), far, strict=True)]
         laws = [
+            (kept, far),
             (both(empty, a), a),
             (both(a, empty), a),
             (both(empty, empty), empty),

@@ -1,28 +1,22 @@
 """Powers, exponentials and logarithms. Spelled out, as a compiler would call a library.
 
-A float32 is worked on in float64, and a float64 in pairs, so results are within a unit in the last
-place, and exact where they can be.
+Logarithms of float32 are taken in float64, and those of float64 in pairs, so that results are
+within a unit in the last place, and powers are exact where they can be.
 """
 
 import math
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
 
 from poolsmith.arithmetic import floats
 from poolsmith.arithmetic.pairs import Pair, exact_product, exact_sum
-from poolsmith.ir.expr import Expr, const, maximum, minimum, select, square_root
-from poolsmith.ir.types import F64, I64
+from poolsmith.ir.expr import Expr, const, multiply_add, select, square_root
+from poolsmith.ir.types import F64, I32, Type
 
-_MANTISSA_BITS, _BIAS = 52, 1023
-#: Adding this to a small float leaves the nearest integer in its low bits.
-_ROUNDER = 1.5 * 2**_MANTISSA_BITS
 _LN2 = Fraction(Decimal(2).ln())
-#: The first part is short enough that its product with an exponent is exact.
-_LN2_HIGH = math.floor(_LN2 * 2**32) / 2**32
-_LN2_LOW = float(_LN2 - Fraction(_LN2_HIGH))
 #: Terms of the two series that suffice for a float32, and for a float64.
 _LOG_TERMS, _EXP_TERMS = {32: 7, 64: 11}, {32: 9, 64: 14}
+_BIASES = {32: 127, 64: 1023}
 
 
 def power(x: Expr, p: float) -> Expr:
@@ -52,11 +46,12 @@ def float_power(x: Expr, y: Expr) -> Expr:
     """With the special cases of C's `pow`."""
     size = floats.magnitude(x)
     # Any greater exponent gives the same, and this one cannot overflow a product.
-    bounded = minimum(maximum(y, -(2.0**70)), 2.0**70).cast(F64)
+    bounded = _within(y, 2.0**70).cast(F64)
     if x.type.bits == 32:
         usual = _exp2(_log2(size, 32) * bounded, 32).cast(x.type)
     else:
-        usual = _exp_of_pair(_log_as_pair(size).scaled(bounded))
+        product = _log_as_pair(size).scaled(bounded)
+        usual = _exp_of_sum(product.high, product.low)
     limit = select((size > 1) ^ (y > 0), const(0, x.type.element), math.inf)
     result = select((size > 0) & (size < math.inf), usual, limit)
     whole = floats.nearest(y).eq(y)
@@ -67,9 +62,7 @@ def float_power(x: Expr, y: Expr) -> Expr:
 
 
 def exponential(x: Expr) -> Expr:
-    if x.type.bits == 32:
-        return _exp2(x.cast(F64) * float(1 / _LN2), 32).cast(x.type)
-    return _exp_of_pair(Pair(x, const(0, F64)))
+    return _exp_of_sum(x, None)
 
 
 def logarithm(x: Expr) -> Expr:
@@ -80,28 +73,47 @@ def logarithm(x: Expr) -> Expr:
 
 
 def _polynomial(x: Expr, coefficients: list[float]) -> Expr:
-    *lower, top = coefficients
-    return reduce(lambda value, c: value * x + c, reversed(lower), const(top, F64))
+    """By Estrin's scheme, whose chain of dependent steps is short. The first term is added last."""
+    first, *terms = (const(c, x.type.element) for c in coefficients)
+    stride = x
+    while len(terms) > 1:
+        odd = terms[len(terms) & ~1 :]
+        terms = [*map(multiply_add, terms[1::2], [stride] * len(terms), terms[::2]), *odd]
+        stride = stride * stride
+    return multiply_add(terms[0], x, first)
+
+
+def _rounder(type: Type) -> float:
+    """Adding this to a small float leaves the nearest integer in its low bits."""
+    return 1.5 * 2.0 ** (floats.digits(type) - 1)
+
+
+def _ln2_in_parts(type: Type) -> tuple[float, float]:
+    """The first is short enough that its product with an exponent is exact."""
+    high = Fraction(math.floor(_LN2 * 2 ** (type.bits // 2)), 2 ** (type.bits // 2))
+    return float(high), float(_LN2 - high)
+
+
+def _within(x: Expr, most: float) -> Expr:
+    """NaN stays, and each bound takes one instruction."""
+    above = select(x < -most, -most, x)
+    return select(above > most, most, above)
 
 
 def _reduced(x: Expr) -> tuple[Expr, Expr]:
     """As float64s, the exponent and a mantissa in [sqrt(1/2), sqrt(2)), where series are short."""
-    if x.type.bits == 64:
-        subnormal = x < 2.0**-1022
-        bits = select(subnormal, x * 2.0**64, x).bitcast(I64)
-    else:
-        bits = x.cast(F64).bitcast(I64)
-    exponent = bits - 0x3FE6A09E667F3BCD >> _MANTISSA_BITS
-    mantissa = (bits - (exponent << _MANTISSA_BITS)).bitcast(F64)
-    whole = (exponent + const(_ROUNDER, F64).bitcast(I64)).bitcast(F64) - _ROUNDER
-    return select(subnormal, whole - 64, whole) if x.type.bits == 64 else whole, mantissa
+    fraction_bits, subnormal = floats.digits(x.type) - 1, x < 2.0 ** (1 - _BIASES[x.type.bits])
+    bits = floats.bits_of(select(subnormal, x * 2.0**64, x))
+    exponent = bits - floats.bits_of(const(math.sqrt(0.5), x.type.element)) >> fraction_bits
+    mantissa = (bits - (exponent << fraction_bits)).bitcast(x.type)
+    return select(subnormal, exponent - 64, exponent).cast(I32).cast(F64), mantissa.cast(F64)
 
 
 def _log2(x: Expr, bits: int) -> Expr:
     whole, mantissa = _reduced(x)
     s = (mantissa - 1) / (mantissa + 1)
     terms = [2 / math.log(2) / (2 * n + 1) for n in range(_LOG_TERMS[bits])]
-    return s * _polynomial(s * s, terms) + whole
+    return multiply_add(s, _polynomial(s * s, terms), whole)
 
 
 def _log_as_pair(x: Expr) -> Pair:
@@ -114,33 +126,36 @@ def _log_as_pair(x: Expr) -> Pair:
     cubic = square.scaled(s).times(Pair.of(Fraction(2, 3)))
     rest = s * z * z * _polynomial(z, [2 / (2 * n + 1) for n in range(2, _LOG_TERMS[64] + 2)])
     total = Pair(s * 2, missed * 2 * (1 + z + z * z) + rest).plus(cubic)
-    total = total.plus(Pair(whole * _LN2_HIGH, whole * _LN2_LOW))
+    total = total.plus(Pair(*(whole * part for part in _ln2_in_parts(F64))))
     return exact_sum(total.high, total.low)
 
 
 def _exp2(y: Expr, bits: int) -> Expr:
-    most = 1100 if bits == 64 else 200
-    bounded = minimum(maximum(y, -most), most)
-    shifted = bounded + _ROUNDER
+    """Of a float64, to the precision and over the range of a float with so many bits."""
+    bounded = _within(y, _BIASES[bits] + 80)
+    shifted = bounded + _rounder(F64)
     taylor = [math.log(2) ** n / math.factorial(n) for n in range(_EXP_TERMS[bits])]
-    return _scaled(_polynomial(bounded - (shifted - _ROUNDER), taylor), shifted, bits)
+    return _scaled(_polynomial(bounded - (shifted - _rounder(F64)), taylor), shifted, bits == 64)
 
 
-def _exp_of_pair(t: Pair) -> Expr:
-    bounded = minimum(maximum(t.high, -760), 760)
-    shifted = bounded * float(1 / _LN2) + _ROUNDER
-    whole, low = shifted - _ROUNDER, select(bounded.eq(t.high), t.low, 0)
-    r = exact_sum(bounded - whole * _LN2_HIGH, low - whole * _LN2_LOW)
-    linear = exact_sum(const(1, F64), r.high)
-    taylor = [1 / math.factorial(n) for n in range(2, _EXP_TERMS[64] + 1)]
-    rest = r.high * r.high * _polynomial(r.high, taylor) + (linear.low + r.low * linear.high)
-    return _scaled(linear.high + rest, shifted, 64)
+def _exp_of_sum(x: Expr, low: Expr | None) -> Expr:
+    bounded = _within(x, (_BIASES[x.type.bits] + 80) * math.log(2))
+    shifted = bounded * float(1 / _LN2) + _rounder(x.type)
+    whole, (ln2, ln2_rest) = shifted - _rounder(x.type), _ln2_in_parts(x.type)
+    r, missed = bounded - whole * ln2, whole * -ln2_rest
+    if low is not None:
+        missed += select(bounded.eq(x), low, 0)
+    t, linear = r + missed, r + 1
+    taylor = [1 / math.factorial(n) for n in range(2, _EXP_TERMS[x.type.bits] + 1)]
+    rest = multiply_add(t * t, _polynomial(t, taylor), r - (linear - 1) + missed)
+    return _scaled(linear + rest, shifted, extreme=True)
 
 
-def _scaled(value: Expr, shifted: Expr, bits: int) -> Expr:
+def _scaled(value: Expr, shifted: Expr, extreme: bool) -> Expr:
     """Times two to the power of the integer in the low bits of `shifted`."""
-    whole = shifted.bitcast(I64) - const(_ROUNDER, F64).bitcast(I64)
-    # A float64 takes two steps, as the result may be subnormal or infinite.
-    for part in (whole >> 1, whole - (whole >> 1)) if bits == 64 else (whole,):
-        value *= (part + _BIAS << _MANTISSA_BITS).bitcast(F64)
+    type = value.type
+    whole = floats.bits_of(shifted) - floats.bits_of(const(_rounder(type), type.element))
+    # A result that may be subnormal or infinite takes two steps.
+    for part in (whole >> 1, whole - (whole >> 1)) if extreme else (whole,):
+        value *= (part + _BIASES[type.bits] << floats.digits(type) - 1).bitcast(type)
     return value

@@ -56,7 +56,7 @@ def _is_integer(format: Format) -> bool:
 
 
 def _holds(format: Format, values: Range) -> bool:
-    return hull((format.bounds, values)) == format.bounds
+    return all(map(format.holds, values))
 
 
 def narrowest(format: Format, values: Range) -> Format:

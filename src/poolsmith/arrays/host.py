@@ -40,14 +40,19 @@ def output_array(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> A
         raise bad_type("out", type(out), "must be a NumPy array")
     if out.shape != shape:
         raise bad_value("out.shape", out.shape, f"must be the result's shape, {shape}")
-    if out.dtype.name != dtype.name:
+    if out.dtype != dtype and out.dtype.name != dtype.name:
         rule = f"must be the result's dtype, {dtype.name}; dtype= chooses another"
         raise bad_type("out.dtype", out.dtype, rule)
     if not out.flags.writeable:
         raise PoolValueError("out is read-only: it must be writable")
-    if out.size and any(n > 1 and step == 0 for n, step in zip(shape, out.strides, strict=True)):
+    if (
+        0 in out.strides
+        and out.size
+        and any(n > 1 and step == 0 for n, step in zip(shape, out.strides, strict=True))
+    ):
         raise bad_value("out.strides", out.strides, "each result needs an element of its own")
-    _refuse_masks("out", out)
+    if type(out) is not np.ndarray:
+        _refuse_masks("out", out)
     return np.asarray(out)
 
 

@@ -14,47 +14,66 @@ def shifted(size: int, count: int, before: int, fill: str = "ignore") -> Window:
 
 @dataclass(frozen=True)
 class Path:
-    """Along one axis, cell c of `count` leads to cell `start + c`, and from there through `steps`.
+    """Along one axis, cell c of `count` leads to `start + c * slope`, and then through `steps`.
 
     A path of one cell has no steps, and stands for a broadcast.
     """
 
     count: int
     start: int = 0
-    #: From the first pad that some cell lies in. Each is made by `shifted`.
+    #: -1 within a mirrored pad, and 0 within one that repeats the edge.
+    slope: int = 1
+    #: From the first pad that bends it. Each is made by `shifted`.
     steps: tuple[Window, ...] = ()
 
     def through(self, step: Window) -> "Path | None":
         """None if it is plain to see that every cell ends in a constant pad."""
         longer = replace(self, steps=(*self.steps, step))
-        if not self.steps and len(longer.plain) == self.count:
-            return Path(self.count, longer.shift)
-        repeats = any(each.fill not in ("ignore", "constant") for each in longer.steps)
-        if not step.size or not (repeats or longer.plain):
+        is_constant = all(each.fill in ("ignore", "constant") for each in longer.steps)
+        if not step.size or (is_constant and not longer.plain):
             return None
-        return Path(1, step.source(longer.shift)) if self.count == 1 else longer
+        if self.steps or (is_constant and len(longer.plain) < self.count):
+            return longer
+        last = self.count - 1
+        first, end = (step.source(step.position(self.start + c * self.slope)) for c in (0, last))
+        # No pad but "wrap" jumps, so the ends show whether all between lie in a line.
+        slopes = {"wrap": [self.slope], "edge": [self.slope, 0]}.get(
+            step.fill, [self.slope, -self.slope]
+        )
+        straight = (Path(self.count, first, s) for s in slopes if end - first == s * last)
+        return next(straight, longer)
 
     @property
     def shift(self) -> int:
-        """What is added to the cells that meet no pad."""
+        """Where cell 0 would end if it met no pad."""
         return self.start - sum(step.before for step in self.steps)
 
     @property
     def plain(self) -> range:
-        """Those cells."""
+        """The cells that meet none."""
         first, stop, shift = 0, self.count, self.start
         for step in self.steps:
             shift -= step.before
-            first, stop = max(first, -shift), min(stop, step.size - shift)
+            if self.slope:
+                ends = (-shift * self.slope, (step.size - 1 - shift) * self.slope)
+                first, stop = max(first, min(ends)), min(stop, max(ends) + 1)
+            elif not 0 <= shift < step.size:
+                stop = 0
         return range(first, stop) if first < stop else range(0)
 
+    def as_far_as_pads(self) -> "Path":
+        """Without the crops that come last, which move `shift` and nothing else."""
+        pads = max(i for i, step in enumerate(self.steps) if step.filled)
+        return replace(self, steps=self.steps[: pads + 1])
+
     def follow(self, cell: Number) -> tuple[Number, Any]:
-        """Where a cell ends, less `shift`, and whether it has met no constant pad."""
-        cell, inside = cell + self.start, True
+        """How far from `shift` a cell ends, in steps of `slope`; and whether it has met no
+        constant pad. A path with no slope never has steps."""
+        cell, inside = cell * self.slope + self.start, True
         for step in self.steps:
             cell = step.position(cell)
             inside, cell = step.is_real(cell) & inside, step.source(cell)
-        return cell - self.shift, inside
+        return (cell - self.shift) * self.slope, inside
 
 
 def margins(paths: list[Path]) -> tuple[int, int]:

@@ -172,11 +172,18 @@ class Window:
             return 0, self
         if not self.pools:
             return first, Window.unpooled(len(outputs))
-        if self.filled or not self.is_regular or first >= self.size:
+        cells = self.inside(outputs.start, len(outputs))
+        if self.filled or not self.is_regular or not cells:
             return None
-        skipped = max(first, 0)
-        return skipped, replace(
-            self, size=self.size - skipped, count=len(outputs), before=skipped - first
+        return cells.start, replace(
+            self, size=len(cells), count=len(outputs), before=cells.start - first
+        )
+
+    def touching(self, cells: range) -> range:
+        """The regular windows that have some of these cells between their first tap and last."""
+        first = ceil_div(cells.start + self.before - self.extent + 1, self.stride)
+        return range(
+            max(first, 0), min(ceil_div(cells.stop + self.before, self.stride), self.count)
         )
 
     def absorbing(self, inner: int) -> "Window":

@@ -14,13 +14,12 @@ from poolsmith.problem.windows import FILLS, check_fill
 
 
 def pad(x: Node, padding: Any, axes: Any, layout: Any, mode: Any, value: Any) -> Node:
-    step = _pad_step(x.step, padding, axes, layout, mode)
-    held = numbers.pad_value("value", value, mode, x.dtype)
+    step, held = _checked_pad(x.step, mode, padding, axes, layout, value)
     return Node(step, (x, constant(held, x.dtype)) if mode == "constant" else (x,))
 
 
 def crop(x: Node, size: Any, offset: Any, axes: Any, layout: Any) -> Node:
-    return Node(_crop_step(x.step, size, offset, axes, layout), (x,))
+    return Node(_crop_step(x.step, layout, size, offset, axes), (x,))
 
 
 def border_step(op: str, x: Step, windows: Mapping[int, Window]) -> Step:
@@ -34,17 +33,19 @@ def _axes(x: Step, sizes: Any, axes: Any, layout: Any, verb: str) -> list[int]:
 
 
 @remembering
-def _pad_step(x: Step, padding: Any, axes: Any, layout: Any, mode: Any) -> Step:
+def _checked_pad(
+    x: Step, mode: Any, padding: Any, axes: Any, layout: Any, value: Any
+) -> tuple[Step, float]:
     mode, chosen = arguments.choice("mode", mode, FILLS[1:]), _axes(x, padding, axes, layout, "pad")
     pads, windows = arguments.per_axis("padding", padding, arguments.pads, len(chosen)), {}
     for axis, (before, after) in zip(chosen, pads, strict=True):
         windows[axis] = shifted(x.shape[axis], before + x.shape[axis] + after, before, mode)
         check_fill(axis, windows[axis], "mode")
-    return border_step("pad", x, windows)
+    return border_step("pad", x, windows), numbers.pad_value("value", value, mode, x.dtype)
 
 
 @remembering
-def _crop_step(x: Step, size: Any, offset: Any, axes: Any, layout: Any) -> Step:
+def _crop_step(x: Step, layout: Any, size: Any, offset: Any, axes: Any) -> Step:
     chosen, natural = _axes(x, size, axes, layout, "crop"), partial(arguments.integer, least=0)
     counts, windows = arguments.per_axis("size", size, natural, len(chosen)), {}
     starts = [(x.shape[axis] - count) // 2 for axis, count in zip(chosen, counts, strict=True)]

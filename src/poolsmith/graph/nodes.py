@@ -1,8 +1,9 @@
 """The nodes of an expression, and the flat program that a whole expression comes to."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -37,7 +38,7 @@ class Step:
     dtype: np.dtype[Any]
     detail: Any
 
-    @property
+    @cached_property
     def format(self) -> Format:
         return FORMATS[self.dtype.name]
 
@@ -84,7 +85,12 @@ def array_node(array: np.ndarray[Any, Any], name: str = "x") -> Node:
 def constant(value: float, dtype: np.dtype[Any]) -> Node:
     """Its value is data, and so is no part of any kernel."""
     data = np.array(value, dtype)
-    return Node(array_step(dtype, (), ()), (), data, data)
+    return Node(_scalar_step(dtype), (), data, data)
+
+
+@cache
+def _scalar_step(dtype: np.dtype[Any]) -> Step:
+    return array_step(dtype, (), ())
 
 
 #: Steps with the numbers of their operands, which come before them. The last is the result.
@@ -114,20 +120,30 @@ def flattened(*roots: Node) -> tuple[Program, list[Any], list[int]]:
     return tuple(program), data, [numbers[root] for root in roots]
 
 
+def unflattened(program: Program, data: list[Any]) -> Node:
+    """Over arrays that may lie otherwise than the program says, as copies do."""
+    nodes: list[Node] = []
+    for (step, args), array in zip(program, data, strict=True):
+        operands = tuple(nodes[arg] for arg in args)
+        nodes.append(array_node(array) if step.op == "array" else Node(step, operands))
+    return nodes[-1]
+
+
 def remembering(build: Callable[..., T]) -> Callable[..., T]:
-    """Caches a function that checks a user's arguments, and hands it those as plain values."""
+    """Caches `build(step, name, *arguments)`, which checks a user's arguments as plain values."""
 
     @lru_cache(maxsize=1024)
-    def cached(x: Step, given: tuple[Any, ...], spelling: str) -> T:
-        return build(x, *given)
+    def entry(x: Step, name: Any, spelling: bytes) -> list[T]:
+        return []
 
-    def call(x: Step, *given: Any) -> T:
-        given = plain(given, depth=5)
+    def call(x: Step, name: Any, *given: Any) -> T:
         try:
-            hash(given)
-        except TypeError:
-            return build(x, *given)
-        # To a cache, 2.0 and True would pass for the integers that they equal.
-        return cached(x, given, repr(given))
+            # By equality, 2.0 and True would pass for an integer that was checked before.
+            found = entry(x, name, pickle.dumps(given))
+        except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+            found = []
+        if not found:
+            found.append(build(x, name, *plain(given, depth=5)))
+        return found[0]
 
     return call

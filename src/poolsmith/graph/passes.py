@@ -1,5 +1,6 @@
 """Cuts a program into passes. Each is one pooling, or none, with what lies around it fused in."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -136,16 +137,17 @@ class _Cutter:
 
     def _elementwise(self, box: Box) -> Iterator[Piece]:
         piece = self._plain(box)
-        halves = _split(box, piece.reads, _WIDE_PAD)
+        halves = _split(box, piece.reads, piece.windows, _WIDE_PAD)
         yield from (p for half in halves for p in self._elementwise(half)) if halves else [piece]
 
     def _around(self, core: int, box: Box) -> Iterator[Piece]:
-        reads = [read for read in self._plain(box).reads if read.node == core]
+        piece = self._plain(box)
+        reads = [read for read in piece.reads if read.node == core]
         if not reads:
             yield from self._elementwise(box)
         elif len(reads) > 1:
             raise _Unfusable
-        elif halves := _split(box, reads, 0):
+        elif halves := _split(box, reads, piece.windows, 0):
             for half in halves:
                 yield from self._around(core, half)
         else:
@@ -154,13 +156,21 @@ class _Cutter:
     def _fused(self, core: int, box: Box, read: Read) -> Iterator[Piece]:
         step, (operand, *_) = self._program[core]
         counts = [1] * (len(box) - len(read.paths)) + [path.count for path in read.paths]
-        if read.is_padded or counts != list(map(len, box)):
+        if (
+            read.is_padded
+            or any(path.slope != 1 for path in read.paths)
+            or counts != list(map(len, box))
+        ):
             raise _Unfusable
         outputs = [range(path.start, path.start + path.count) for path in read.paths]
         windows, paths = self._cropped(core, outputs)
         lowering = Lowering(self._program, self._stored)
         prologue = lowering.formula(operand, paths, False, pads=step.op != "gather")
         before = tuple(lowering.labels)
+        if halves := _split(box, list(lowering.reads), windows, _WIDE_PAD):
+            with contextlib.suppress(_Unfusable):
+                yield from [piece for half in halves for piece in self._around(core, half)]
+                return
         epilogue = lowering.epilogue(self._target, paths_to(box), core)
         if any(self._beneath[read.node] >> core & 1 for read in lowering.reads):
             raise _Unfusable
@@ -200,20 +210,16 @@ class _Cutter:
         return tuple(windows), tuple(paths)
 
 
-def _split(box: Box, reads: Sequence[Read], narrow: int) -> list[Box]:
-    """In two, where the first pad that is more than `narrow` wide begins; or else nothing."""
-    seams = (
-        (axis, seam)
-        for read in reads
-        for axis, path in enumerate(read.paths, len(box) - len(read.paths))
-        for seam, width in (
-            (path.plain.start, path.plain.start),
-            (path.plain.stop, path.count - path.plain.stop),
-        )
-        if path.plain and width > narrow
-    )
+def _split(box: Box, reads: Sequence[Read], windows: Sequence[Window], narrow: int) -> list[Box]:
+    """In two, where more than `narrow` outputs at one end read only a pad; or else nothing."""
+    seams = []
+    for read in reads:
+        for axis, path in enumerate(read.paths, -len(read.paths)):
+            window = windows[axis]
+            if path.steps and path.plain and (kept := window.touching(path.plain)):
+                ends = (kept.start, kept.start), (kept.stop, window.count - kept.stop)
+                seams += [(len(box) + axis, seam) for seam, width in ends if width > narrow]
     for axis, seam in sorted(seams)[:1]:
-        return [
-            (*box[:axis], side, *box[axis + 1 :]) for side in (box[axis][:seam], box[axis][seam:])
-        ]
+        sides = box[axis][:seam], box[axis][seam:]
+        return [(*box[:axis], side, *box[axis + 1 :]) for side in sides]
     return []

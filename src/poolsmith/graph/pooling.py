@@ -19,9 +19,9 @@ class Pooling(NamedTuple):
     options: Options
 
 
-def pool(x: Node, *named: Any) -> list[Node]:
-    """The values, and then any indices. The options are `(name, value)` pairs."""
-    return [Node(step, (x,)) for step in _named_steps(x.step, *named)]
+def pool(x: Node, op: Any, /, *geometry: Any, **options: Any) -> list[Node]:
+    """The values, and then any indices. The arguments are those of `Options`."""
+    return [Node(step, (x,)) for step in _given_steps(x.step, op, geometry, *options.items())]
 
 
 def pool_with(x: Node, options: Options) -> Node:
@@ -30,8 +30,8 @@ def pool_with(x: Node, options: Options) -> Node:
 
 
 @remembering
-def _named_steps(x: Step, *named: Any) -> list[Step]:
-    return _steps(x.shape, x.dtype, Options(**dict(named)))
+def _given_steps(x: Step, op: Any, geometry: Any, *named: Any) -> list[Step]:
+    return _steps(x.shape, x.dtype, Options(op, *geometry, **dict(named)))
 
 
 def _steps(shape: tuple[int, ...], dtype: np.dtype[Any], options: Options) -> list[Step]:

@@ -204,6 +204,13 @@ def square_root(value: Expr) -> Expr:
     return Expr("sqrt", value.type, (value,))
 
 
+def multiply_add(a: Expr, b: Operand, c: Operand) -> Expr:
+    """a * b + c for floats, rounded once where the machine can do that, or else twice."""
+    a, b = _unify(a, b)
+    a, c = _unify(a, c)
+    return Expr("mul_add", a.type, (a, b.spread(a.type.lanes), c))
+
+
 def all_lanes(test: Expr) -> Expr:
     return test if test.type.lanes == 1 else Expr("all", BOOL, (test,))
 

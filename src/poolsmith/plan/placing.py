@@ -132,7 +132,7 @@ class _Placer:
         axes = []
         for i, window in enumerate(piece.windows):
             paths = {
-                r: r.paths[i - rank]
+                r: r.paths[i - rank].as_far_as_pads()
                 for r in at_taps
                 if rank - i <= len(r.paths) and r.paths[i - rank].steps
             }
@@ -161,7 +161,7 @@ class _Placer:
         if read.gives == "inside":
             return [0] * rank
         pairs = zip(self._stored[read.node].strides, read.paths, strict=True)
-        return _aligned([stride if path.count > 1 else 0 for stride, path in pairs], rank)
+        return _aligned([stride * path.slope * (path.count > 1) for stride, path in pairs], rank)
 
     def _start(self, read: Read) -> int:
         if read.gives == "inside":

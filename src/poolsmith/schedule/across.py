@@ -139,7 +139,7 @@ class _Row:
         stage = self._stage
         everywhere = np.hstack([at[:, present] for read in reads for at, present, _ in read])
         reader = Reader(stage.source, site, everywhere, self._lanes, stage.task.target.masks)
-        reader.prefetch(self.walk.b, everywhere)
+        reader.prefetches(everywhere).write(self.walk.b)
         return [
             [
                 keep(reader.read(offsets, present), counted, stage.reducer.identity)

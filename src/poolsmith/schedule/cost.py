@@ -20,6 +20,10 @@ _IRREGULAR_SHUFFLE = 0.55
 _LINE_IN_ORDER, _LINE, _LINE_WRITTEN = 0.7, 1.3, 0.75
 #: On top of that, when a loop's step is longer than prefetchers follow.
 _LONG_STEP, _LONG_STEP_BYTES = 1.25, 1024
+#: From main memory, so many lines and rows of a tile come at full speed; then each doubling of the
+#: lines, and each further row, adds to the price.
+_BEYOND_CACHES_BYTES, _LINES_IN_FLIGHT, _ROWS_IN_FLIGHT = 16 << 20, 32, 8
+_CROWDED, _SCATTERED = 1.0, 0.1
 _FIRST_LEVEL_BYTES = 36 << 10
 #: The share of shared cells that come again from afar once a sweep has outgrown that cache.
 _REFETCHED = 0.75
@@ -112,8 +116,28 @@ class Tally:
         price = _LINE_IN_ORDER if (streams or rows) <= 1 else _LINE
         if (step or 0) > _LONG_STEP_BYTES:
             price += _LONG_STEP
+        lines = fresh * weights.in_bytes / CACHE_LINE
+        price += self._crowding() if task.in_bytes >= _BEYOND_CACHES_BYTES else 0
         written = math.prod(sides) * weights.out_bytes
-        self._waiting += (fresh * weights.in_bytes * price + written * _LINE_WRITTEN) / CACHE_LINE
+        self._waiting += lines * price + written * _LINE_WRITTEN / CACHE_LINE
+
+    def _crowding(self) -> float:
+        """What a line from main memory costs more, when a tile asks for many at once."""
+        task, weights = self._task, self._weights
+        new = [
+            min(w.size, n * min(w.stride, w.kernel))
+            for w, n in zip(task.windows, self._sides, strict=True)
+        ]
+        run, rows = 1, weights.loads
+        for cells, stride in zip(new[::-1], map(abs, task.in_strides[::-1]), strict=True):
+            if (stride - run) * weights.in_bytes <= _LONG_STEP_BYTES:
+                run += (cells - 1) * stride
+            else:
+                rows *= cells
+        lines = math.prod(new) * weights.in_bytes / CACHE_LINE
+        return _CROWDED * math.log2(max(1, lines / _LINES_IN_FLIGHT)) + _SCATTERED * max(
+            0, rows - _ROWS_IN_FLIGHT
+        )
 
     def total(self, copies: float = 1) -> Estimate:
         slower, faster = sorted((self._computing, self._waiting), reverse=True)

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from poolsmith.arithmetic.reducer import State
-from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Buffer, Expr, load, shuffle
 from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, locate, permute
 from poolsmith.target import CACHE_LINE
 
 #: How far prefetching runs ahead: in all, and at least for each of several streams.
 _AHEAD_BYTES, _LEAST_AHEAD_BYTES = 4096, 1024
+_SHORT_ROW_BYTES = 4096
 
 
 class Loads:
@@ -46,14 +46,13 @@ class Loads:
         firsts = self._grid[0].tolist()
         return permute(lambda n: self._vector(firsts[n], firsts[n]), numbers, lanes, live)
 
-    def prefetch(self, b: Builder, offsets: Ints, ahead: int) -> None:
-        """Ask for what lies `ahead` of the offsets; or, if that is zero, just some way on."""
+    def lines_ahead(self, offsets: Ints, ahead: int) -> list[tuple[Buffer, Expr]]:
+        """One element per cache line, `ahead` of the offsets; or, given zero, some way on."""
         buffer = self._buffers[0]
         ascending, itemsize = distinct(offsets), buffer.element.itemsize
-        streams = 1 + int((np.diff(ascending) * itemsize > _LEAST_AHEAD_BYTES).sum())
-        ahead = ahead or max(_AHEAD_BYTES // streams, _LEAST_AHEAD_BYTES) // itemsize
-        for line in cover(ascending, CACHE_LINE // itemsize, overlap=False):
-            b.prefetch(buffer, self._base + (int(ascending[line.start]) + ahead))
+        ahead = ahead or _usual_distance(ascending * itemsize) // itemsize
+        lines = cover(ascending, CACHE_LINE // itemsize, overlap=False)
+        return [(buffer, self._base + (int(ascending[line.start]) + ahead)) for line in lines]
 
     @cached_property
     def _grid(self) -> tuple[Ints, Ints]:
@@ -83,3 +82,13 @@ class Loads:
             mask = tuple(safe.tolist())
         index = self._base + start
         return tuple(load(buffer, index, count, mask) for buffer in self._buffers)
+
+
+def _usual_distance(ascending: Ints) -> int:
+    """In bytes, from a tile's cells to those of a tile that is read soon, but not too soon."""
+    gaps, span = np.diff(ascending), int(np.ptp(ascending)) + 1
+    widest = int(gaps.max(initial=0))
+    if widest <= _SHORT_ROW_BYTES:
+        # Along short rows it would land in the tile's next row, so it goes to the rows below.
+        return max(_AHEAD_BYTES, span + widest)
+    return max(_AHEAD_BYTES // (1 + int((gaps > _SHORT_ROW_BYTES).sum())), _LEAST_AHEAD_BYTES)

@@ -3,11 +3,10 @@
 Offsets come in arrays that have a row for each stream.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
@@ -137,14 +136,25 @@ class Reader:
                 found += (const(0, buffer.element) for buffer in stream.buffers)
         return tuple(found)
 
-    def prefetch(self, b: Builder, offsets: Ints) -> None:
-        """Ask for what lies some way on from the offsets, as later tiles will read that."""
+    def prefetches(self, offsets: Ints) -> "Prefetches":
+        """For what lies some way on from the offsets, as later tiles will read that."""
         source = self._source
-        if source.distant is None or not np.size(offsets):
-            return
-        with b.when(source.distant):
-            for i, stream in enumerate(source.streams):
-                if stream.buffers and stream.sweeps:
-                    self._loads[i].prefetch(
-                        b, offsets[i], source.next_read[i] if source.next_read else 0
-                    )
+        by_stream = [
+            loads.lines_ahead(offsets[i], source.next_read[i] if source.next_read else 0)
+            for i, (stream, loads) in enumerate(zip(source.streams, self._loads, strict=True))
+            if source.distant is not None and stream.buffers and stream.sweeps and offsets.size
+        ]
+        in_turn = itertools.chain.from_iterable(itertools.zip_longest(*by_stream))
+        return Prefetches(source.distant, list(filter(None, in_turn)))
+
+
+class Prefetches(NamedTuple):
+    wanted: Expr | None
+    lines: list[tuple[Buffer, Expr]]
+
+    def write(self, b: Builder, part: int = 0, parts: int = 1) -> None:
+        lines = self.lines[part * len(self.lines) // parts : (part + 1) * len(self.lines) // parts]
+        if lines and self.wanted is not None:
+            with b.when(self.wanted):
+                for line in lines:
+                    b.prefetch(*line)

@@ -54,6 +54,13 @@ class Task:
         return [axis.out_stride for axis in self.axes]
 
     @cached_property
+    def in_bytes(self) -> int:
+        """About how many the whole region reads."""
+        axes = zip(self.axes, self.sizes, strict=True)
+        cells = (min(a.window.size, a.window.reach(n)) for a, n in axes if a.in_stride)
+        return math.prod(cells) * self.weights.in_bytes
+
+    @cached_property
     def pooled(self) -> list[int]:
         return [i for i, axis in enumerate(self.axes) if axis.window.pools]
 

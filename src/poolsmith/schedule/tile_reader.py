@@ -8,7 +8,7 @@ from poolsmith.ir.expr import all_lanes, const
 from poolsmith.ir.types import BOOL
 from poolsmith.schedule.lanes import Cells, Ints, outer_sum
 from poolsmith.schedule.nest import Tile
-from poolsmith.schedule.source import Reader, Site
+from poolsmith.schedule.source import Prefetches, Reader, Site
 from poolsmith.schedule.stage import Stage
 from poolsmith.schedule.task import Task
 
@@ -33,8 +33,8 @@ class TileReader:
             [outer_sum(at for at, _ in stream) for stream in zip(*located, strict=True)]
         )
 
-    def prefetch(self, b: Builder, box: list[list[int]]) -> None:
-        self._reader.prefetch(b, self._offsets(box))
+    def prefetches(self, box: list[list[int]]) -> Prefetches:
+        return self._reader.prefetches(self._offsets(box))
 
     def read(self, cells: Cells, anchors: State = ()) -> State:
         offsets = cells.offsets(self._task.stream_strides)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolsmith.arithmetic.reducer import Reducer, State
-from poolsmith.geometry.window import Window
+from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.schedule.cost import Estimate, Tally
 from poolsmith.schedule.lanes import Cells, Flags, count_vectors, keep, spread
@@ -32,6 +32,8 @@ Fetch = Callable[[Cells], State]
 _MOST_TAPS = _MOST_VECTORS = 32
 #: Tile sides to try along axes whose windows overlap, where neighbours share loads and folds.
 _SHARING_SIDES = (1, 2, 4, 6, 8)
+#: More prefetches in a row would fill the queue of misses, and stall the arithmetic behind them.
+_LINES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Unrolled(Strategy):
         reader = TileReader(self.lanes, stage, tile, box)
         first_new = first_new_cells(task, tile)
         new = [[c for c in side if c >= first] for side, first in zip(box, first_new, strict=True)]
-        reader.prefetch(b, new)
+        prefetches = reader.prefetches(new)
         watch = Watch(stage, first_new)
         if watch.shortcut:
             reducer = replace(reducer, combine=watch.shortcut.combine)
@@ -72,14 +74,15 @@ class Unrolled(Strategy):
             anchored = partial(reader.read, anchors=stage.anchors(tile, cells))
             return _fold_in_order(stage.reducer, task, anchored, numbered)
 
-        results = ((cells, fold(cells)) for cells in outputs)
-        if not watch.shortcut:
-            stage.sink.write(b, tile, list(results))
-            return
-        for result in results:
-            stage.sink.write(b, tile, [result])
-            watch.check(b)
-        watch.report(b)
+        bursts = max(1, min(len(outputs), ceil_div(len(prefetches.lines), _LINES_AT_ONCE)))
+        for burst in range(bursts):
+            prefetches.write(b, burst, bursts)
+            share = outputs[burst * len(outputs) // bursts : (burst + 1) * len(outputs) // bursts]
+            for together in ([cells] for cells in share) if watch.shortcut else [share]:
+                stage.sink.write(b, tile, [(cells, fold(cells)) for cells in together])
+                watch.check(b)
+        if watch.shortcut:
+            watch.report(b)
 
     def _fold_by_axis(
         self, reducer: Reducer, task: Task, tile: Tile, box: list[list[int]], read: Fetch

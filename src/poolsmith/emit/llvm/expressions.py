@@ -72,6 +72,8 @@ def _compute(body: Body, expr: Expr) -> Value:
             return body.intrinsic("bswap", args[0])
         case "sqrt":
             return body.intrinsic("sqrt", args[0])
+        case "mul_add":
+            return body.intrinsic("fmuladd", *args)
         case "splat":
             return body.shuffle(args, [0] * type.lanes)
         case "shuffle":
