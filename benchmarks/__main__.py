@@ -5,9 +5,11 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import fusion, overheads, scaling, speed
+from benchmarks import fusion, overheads, scaling, sparse, speed
 from benchmarks.cases import WORKLOADS, random_cases, read_cases
 from poolsmith.runtime.host import host_target
+
+DETECTOR = Path(__file__).parents[2] / "shared" / "data" / "detector_images.npz"
 
 
 def main() -> None:
@@ -21,6 +23,8 @@ def main() -> None:
         "--scaling", action="store_true", help="time passing shapes and long windows"
     )
     parser.add_argument("--fusion", action="store_true", help="time lazy expressions and reducers")
+    parser.add_argument("--sparse", action="store_true", help="time sparse pooling and the hls4ml model")
+    parser.add_argument("--detector", type=Path, default=DETECTOR, help="an .npz file of sparse [batch, H, W, C] images")
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]
@@ -34,6 +38,12 @@ def main() -> None:
         if args.scaling:
             scaling.report_passing_shapes()
             scaling.report_long_windows()
+            return
+        if args.sparse:
+            for threads in args.threads:
+                sparse.report_against_dense(args.detector, threads)
+            sparse.report_against_simulation(args.detector)
+            sparse.report_growth()
             return
         if args.fusion:
             for threads in args.threads:

@@ -17,16 +17,19 @@ from poolsmith.api.functions import (
 from poolsmith.api.operator import Pool
 from poolsmith.api.reducer import Reducer
 from poolsmith.errors import PoolError
+from poolsmith.fixed import Fixed
+from poolsmith.lock import engine
 from poolsmith.quant import Quant
-from poolsmith.runtime.lock import engine
 
 if TYPE_CHECKING:
+    from poolsmith import hls4ml, sparse
     from poolsmith.api.expression import Expression
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Expression",
+    "Fixed",
     "Pool",
     "PoolError",
     "Quant",
@@ -34,20 +37,22 @@ __all__ = [
     "adaptive_pool",
     "avg_pool",
     "global_pool",
+    "hls4ml",
     "lazy",
     "lp_pool",
     "max_pool",
     "max_unpool",
     "min_pool",
     "pool",
+    "sparse",
     "sum_pool",
 ]
 
-#: Names that are loaded on first use, so that importing stays light, and their modules.
-_DEFERRED = {"Expression": "api.expression"}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _DEFERRED:
-        raise AttributeError(f"module 'poolsmith' has no attribute {name!r}")
-    return getattr(engine(_DEFERRED[name]), name)
+    """These are loaded on first use, so that importing stays light."""
+    if name in ("hls4ml", "sparse"):
+        return engine(name)
+    if name == "Expression":
+        return engine("api.expression").Expression
+    raise AttributeError(f"module 'poolsmith' has no attribute {name!r}")

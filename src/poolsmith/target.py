@@ -20,6 +20,8 @@ class Target:
     converts_half: bool = False
     #: The float max and min instructions propagate NaN.
     max_keeps_nan: bool = False
+    #: An integer may have any number of bits, and each of them costs.
+    any_width: bool = False
 
     @property
     def is_x86(self) -> bool:
@@ -40,3 +42,4 @@ NEON = Target(
     converts_half=True,
     max_keeps_nan=True,
 )
+HLS = Target("hls", "fpga", any_width=True)

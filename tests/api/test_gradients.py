@@ -128,6 +128,7 @@ def test_a_long_window_is_planned_at_once():
 
 def test_a_norm_of_zeros_and_an_empty_batch():
     assert ps.Pool("lp", 2).grad(np.zeros(4), np.ones(2)).tolist() == [0] * 4
+    assert ps.Pool("lp", 1, 2).grad([1, np.nan, 3], [1.0, 1.0]).tolist() == [1, 0, 1]
     assert ps.Pool("max", 2, axes=1).grad(np.zeros((0, 4)), np.zeros((0, 2))).shape == (0, 4)
 
 

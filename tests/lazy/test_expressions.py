@@ -34,6 +34,13 @@ def test_arrays_are_read_at_each_eval_and_never_before():
     assert e.eval().tolist() == [[8, 6], [6, 6]]
 
 
+def test_a_field_of_packed_records_is_read_at_eval_too():
+    records = np.zeros((2, 3), [("tag", "u1"), ("value", "f4")])
+    e = ps.lazy(records["value"].T) * 1e300
+    records["value"] = [1, -1, 1]
+    assert e.eval().tolist() == [[np.inf] * 2, [-np.inf] * 2, [np.inf] * 2]
+
+
 def test_numpy_functions_stay_lazy_or_evaluate():
     e = ps.lazy(X)
     for function in (
@@ -187,6 +194,8 @@ E, BYTES = ps.lazy(X), ps.lazy(np.uint8([1, 2]))
         (lambda: np.sin(E), "numpy.sin cannot be fused"),
         (lambda: np.add.reduce(E), "not elementwise"),
         (lambda: np.add(E, 1, out=np.empty_like(X)), r"eval\(out="),
+        (lambda: np.copyto(E, 5), "cannot write into an expression"),
+        (lambda: E[0], "use crop"),
         (lambda: E.astype(complex), "dtype="),
         (lambda: E.where(E, 0), "must be bool"),
         (lambda: E if E > 0 else 0, "numpy.where"),

@@ -123,3 +123,10 @@ def test_a_long_chain_of_poolings_frees_what_it_is_done_with():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * 50_000
+
+
+def test_a_deep_formula_needs_no_deep_stack():
+    e, x = ps.lazy(X[0, 0]), X[0, 0]
+    for divisor in range(40, 20, -1):
+        e, x = e % divisor, x % divisor
+    support.assert_same(e.eval(), x)

@@ -1,3 +1,4 @@
+import collections
 import functools
 import math
 import operator
@@ -241,3 +242,25 @@ def test_what_cannot_be_traced_says_what_to_write(arguments, message):
 def test_what_a_custom_reducer_does_not_offer(call, message):
     with pytest.raises(ps.PoolError, match=message):
         call(np.ones(4))
+
+
+def test_uint64_stays_exact():
+    x = np.uint64([2**53 + 1] * 2)
+    mean = ps.Reducer(0, np.add, finish=lambda total, n: total // n)
+    pair = collections.namedtuple("Pair", "total count")
+    counted = ps.Reducer(
+        pair(0, 0),
+        lambda a, b: (a.total + b.total, a.count + b.count),
+        lambda x: (x, 1),
+        lambda s: s.total // s.count,
+    )
+    for reducer in (mean, counted):
+        support.assert_same(ps.pool(x, reducer, 2), x[:1])
+    for identity in (-1, np.int64(0)):
+        with pytest.raises(ps.PoolError, match="identity: no integer dtype holds both uint64 and"):
+            ps.pool(x, ps.Reducer(identity, np.maximum), 2)
+
+
+def test_a_saturating_sum_is_seen_to_need_its_order():
+    saturating = ps.Reducer(0, lambda a, b: np.clip(a + b, -128, 127))
+    assert ps.pool(np.int8([100, 100, -100, -100]), saturating, 4).tolist() == [-73]

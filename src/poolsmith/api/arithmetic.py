@@ -81,7 +81,7 @@ class Arithmetic:
         squares = type(exponent) is int and exponent == 2
         return self._ufunc("square", self) if squares else self._ufunc("power", self, exponent)
 
-    def astype(self, dtype: DTypeLike) -> Self:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
         return type(self)(
             elementwise.cast(self._node, np.dtype(arguments.dtype("dtype", dtype).type))
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from poolsmith.runtime.lock import engine
+from poolsmith.lock import engine
 
 
 def _first_call(*arguments: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from poolsmith.arrays.host import Array, input_array, output_array
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.plan import layouts, pooling
 from poolsmith.problem import arguments
 from poolsmith.problem.options import Custom, Options, plain
@@ -16,7 +17,6 @@ from poolsmith.quant import Quant
 from poolsmith.runtime.dispatcher import Dispatcher
 from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
-from poolsmith.runtime.lock import ENGINE_LOCK
 
 
 def dispatcher() -> Dispatcher:

@@ -8,13 +8,13 @@ from poolsmith.arrays.host import input_array
 from poolsmith.emit.llvm import print_kernel
 from poolsmith.graph.nodes import Program
 from poolsmith.graph.passes import Piece
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.plan import layouts
 from poolsmith.plan.placing import Placed, placed
 from poolsmith.problem.options import Options
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.compiler import compile_assembly
 from poolsmith.runtime.host import host_target
-from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.schedule.choose import choose, rivals
 
 
@@ -88,7 +88,7 @@ def _of_pass(program: Program, each: Placed, numbers: dict[int, int]) -> list[st
     if not each.calls:
         return ["It is empty, so no kernel runs."]
     piece = max(
-        each.work.pieces, key=lambda piece: (bool(piece.core), math.prod(map(len, piece.box)))
+        each.work.pieces, key=lambda piece: (piece.core is not None, math.prod(map(len, piece.box)))
     )
     lines += _of_piece(program, piece)
     problem = max(
@@ -103,7 +103,7 @@ def _of_pass(program: Program, each: Placed, numbers: dict[int, int]) -> list[st
 
 def _of_piece(program: Program, piece: Piece) -> list[str]:
     before, after = (", ".join(labels) or "nothing" for labels in (piece.before, piece.after))
-    if not piece.core:
+    if piece.core is None:
         return [f"Fused: {', '.join(piece.before) or 'a copy'}"]
     step = program[piece.core][0]
     spec, windows = (

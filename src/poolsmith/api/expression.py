@@ -1,7 +1,7 @@
 """Lazy expressions: arithmetic, pads, crops and poolings that run as few kernels as they can."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NoReturn, Unpack
 
 import numpy as np
@@ -9,16 +9,19 @@ from numpy.typing import DTypeLike
 
 from poolsmith.api.arithmetic import Arithmetic
 from poolsmith.api.types import AdaptiveOptions, Op, Padding, PadMode, PerAxis, PoolOptions
-from poolsmith.arrays.host import Array, input_array, output_array
+from poolsmith.arrays.host import Array, host_array, output_array
 from poolsmith.errors import PoolTypeError, bad_type
 from poolsmith.graph import borders, gradient, pooling
 from poolsmith.graph.nodes import Node, Program, array_node, flattened, unflattened
+from poolsmith.lock import engine
 from poolsmith.problem.options import Adaptive, Global
-from poolsmith.runtime.lock import engine
+
+#: These change their first argument.
+_WRITERS = np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_diagonal
 
 
 def lazy(x: Any) -> "Expression":
-    return x if isinstance(x, Expression) else Expression(array_node(input_array(x)))
+    return x if isinstance(x, Expression) else Expression(array_node(host_array(x)))
 
 
 class Expression(Arithmetic):
@@ -44,7 +47,7 @@ class Expression(Arithmetic):
 
     def pad(
         self,
-        padding: Padding,
+        padding: int | Sequence[int | Sequence[int]],
         axes: PerAxis | None = None,
         *,
         layout: str | None = None,
@@ -120,7 +123,7 @@ class Expression(Arithmetic):
     def eval(self, out: Array | None = None, *, threads: int | None = None) -> Array:
         """Compute it. `out` may be strided, and may overlap the expression's arrays."""
         program, data = self._flattened()
-        view = None if out is None else output_array(out, self.shape, self.dtype)[...]
+        view = None if out is None else output_array(out, self.shape, self.dtype, "astype()")[...]
         result: Array = engine("api.evaluation").evaluate(program, data, view, threads)
         return result if out is None else out
 
@@ -136,17 +139,23 @@ class Expression(Arithmetic):
     def _other(self, value: Any, name: str = "operand") -> Node:
         if isinstance(value, Arithmetic):
             raise bad_type(name, value, "a reducer's values exist only within its functions")
-        return array_node(input_array(value, name), name)
+        return array_node(host_array(value, name), name)
 
     def _other_function(self, function: Callable[..., Any], args: Any, options: Any) -> Any:
-        if function in (np.shape, np.ndim):
+        if function in (np.shape, np.ndim, np.size) and len(args) + len(options) == 1:
             return getattr(self, function.__name__)
-        if isinstance(options.get("out"), Expression):
-            raise PoolTypeError("out must be a NumPy array: an expression cannot be written to")
+        written = options.get("out", args[0] if args and function in _WRITERS else None)
+        if isinstance(written, Expression):
+            raise PoolTypeError(f"numpy.{function.__name__} cannot write into an expression")
         return function(*_evaluated(args), **dict(_evaluated(list(options.items()))))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return self.eval() if dtype is None else self.eval().astype(dtype, copy=False)
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise PoolTypeError(
+            "an expression cannot be indexed; use crop(), or index its arrays first"
+        )
 
     def __bool__(self) -> NoReturn:
         raise PoolTypeError(

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from poolsmith.api import calls
 from poolsmith.api.types import Clamp, Compat, Indices, Nan, Op, Padding, PadMode, PerAxis, Rounding
 from poolsmith.arrays.host import Array
+from poolsmith.lock import engine
 from poolsmith.problem.options import Adaptive, Global, Options, plain
 from poolsmith.quant import Quant
-from poolsmith.runtime.lock import engine
 
 if TYPE_CHECKING:
     from poolsmith.api.expression import Expression

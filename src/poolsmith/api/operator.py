@@ -10,8 +10,8 @@ from poolsmith.api import calls
 from poolsmith.api.types import AdaptiveOptions, Op, Padding, PerAxis, PoolOptions
 from poolsmith.arrays.host import Array
 from poolsmith.errors import PoolError, PoolTypeError, bad_value
+from poolsmith.lock import engine
 from poolsmith.problem.options import Adaptive, Options, plain
-from poolsmith.runtime.lock import engine
 
 
 @dataclass(frozen=True, init=False, repr=False)

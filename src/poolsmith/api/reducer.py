@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from poolsmith.errors import bad_type
+from poolsmith.lock import engine
 from poolsmith.problem.options import Custom
-from poolsmith.runtime.lock import engine
 
 
 @dataclass(frozen=True, eq=False)

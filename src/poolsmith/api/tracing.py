@@ -10,19 +10,19 @@ import numpy as np
 
 from poolsmith.api.arithmetic import Arithmetic
 from poolsmith.api.reducer import Reducer
+from poolsmith.arithmetic.custom import Traced
 from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.arithmetic.formula import Formula, Term, Terms
 from poolsmith.arithmetic.laws import may_regroup
-from poolsmith.arithmetic.reducer import Traced
 from poolsmith.arithmetic.ufuncs import COMPARISONS
 from poolsmith.errors import PoolError, PoolTypeError, bad_type
 from poolsmith.graph.elementwise import Value, cast, promoted
 from poolsmith.graph.nodes import Node, array_node, flattened, step_of
 
 _INT64, _UINT64, _FLOAT32 = map(np.dtype, ("int64", "uint64", "float32"))
-#: These cannot overflow, so their integers keep their dtype. Nor can the logical ones.
+#: These cannot overflow, so their integers keep their dtype.
 _SELECTING = {
-    *COMPARISONS, "maximum", "minimum", "fmax", "fmin", "where", "clip", "positive",
+    "maximum", "minimum", "fmax", "fmin", "where", "clip", "positive",
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
 }  # fmt: skip
 #: Beyond this many operations, a function is not worth compiling into every tap of a tile.
@@ -31,6 +31,20 @@ _MOST_TERMS = 256
 
 def _is_float(value: Value) -> bool:
     return value.step.format.is_float if isinstance(value, Node) else False
+
+
+def _common(values: Sequence[Value], widen: bool) -> np.dtype[Any]:
+    """A dtype for all of some values: that of any floats, or else one for every integer."""
+    if floats := [value for value in values if _is_float(value)]:
+        return promoted(*floats)
+    nodes = [value for value in values if isinstance(value, Node)]
+    dtype, literals = promoted(*nodes), [value for value in values if isinstance(value, int)]
+    choices = [dtype] * (not widen or dtype == _UINT64) + [_INT64] * (dtype != _UINT64)
+    for choice in choices if dtype.kind != "f" else ():
+        if all(map(FORMATS[choice.name].holds, literals)):
+            return choice
+    listed = " and ".join(str(v.dtype if isinstance(v, Node) else v) for v in values)
+    raise PoolTypeError(f"no integer dtype holds both {listed}; choose one with astype()")
 
 
 class Symbol(Arithmetic):
@@ -49,17 +63,12 @@ class Symbol(Arithmetic):
         return array_node(np.asarray(value), "operand")
 
     def _prepared(self, name: str, values: list[Value]) -> list[Value]:
-        floats = [value for value in values if _is_float(value)]
-        integers = [value.step.format for value in values if isinstance(value, Node)]
-        literals = [value for value in values if type(value) is int]
-        if floats:
-            return [cast(v, promoted(*floats)) if isinstance(v, Node) else v for v in values]
-        selects = name in _SELECTING or name.startswith("logical_")
-        if selects and all(f.holds(n) for f in integers for n in literals):
+        if not any(map(_is_float, values)) and (name in COMPARISONS or name.startswith("logical_")):
             return values
-        unsigned = FORMATS["uint64"] in integers and all(f.bounds[0] == 0 for f in integers)
-        wide = _UINT64 if unsigned else _INT64
-        return [cast(v, wide) if isinstance(v, Node) and v.dtype != _UINT64 else v for v in values]
+        dtype = _common(
+            [value for value in values if type(value) is not float], widen=name not in _SELECTING
+        )
+        return [cast(value, dtype) if isinstance(value, Node) else value for value in values]
 
     def _other_function(self, function: Callable[..., Any], args: Any, options: Any) -> NoReturn:
         raise PoolTypeError(
@@ -96,7 +105,7 @@ def trace(reducer: Reducer, dtype: np.dtype[Any]) -> Traced:
 
     def state(dtypes: Sequence[np.dtype[Any]], first: int = 0) -> Any:
         parts = tuple(Symbol(_variable(first + i, each)) for i, each in enumerate(dtypes))
-        return parts if is_tuple else parts[0]
+        return getattr(reducer.identity, "_make", tuple)(parts) if is_tuple else parts[0]
 
     def call(name: str, parts: int | None, *args: Any) -> list[Value]:
         return _results(name, _called(name, getattr(reducer, name), args), parts)
@@ -108,15 +117,18 @@ def trace(reducer: Reducer, dtype: np.dtype[Any]) -> Traced:
     dtypes = [_first_dtype(*pair, element.dtype) for pair in zip(identity, lifted, strict=True)]
     while True:  # Dtypes only ever widen, so this ends.
         combined = call("combine", parts, state(dtypes), state(dtypes, len(dtypes)))
-        widened = [_joined(dtype, part) for dtype, part in zip(dtypes, combined, strict=True)]
+        widened = [
+            _joined(dtype, part, "combine") for dtype, part in zip(dtypes, combined, strict=True)
+        ]
         if widened == dtypes:
             break
         dtypes = widened
     finished: list[Value] = [_variable(0, dtypes[0])]
     if reducer.finish:
-        count = [Symbol(_variable(len(dtypes), _INT64))] * _takes_count(reducer.finish)
+        count = [Symbol(_variable(len(dtypes), _counting(dtype)))] * _takes_count(reducer.finish)
         finished = call("finish", None, state(dtypes), *count)
     traced = Traced(
+        FORMATS[dtype.name],
         _formula("identity", list(map(_identity_part, identity, dtypes)), dtypes),
         _formula("lift", lifted, dtypes),
         _formula("combine", combined, dtypes),
@@ -152,29 +164,31 @@ def _results(name: str, returned: Any, parts: int | None) -> list[Value]:
     return list(map(Symbol(_variable(0, _INT64))._value, given))
 
 
-def _joined(dtype: np.dtype[Any], value: Value) -> np.dtype[Any]:
+def _joined(dtype: np.dtype[Any], value: Value, name: str) -> np.dtype[Any]:
     """The dtype for a part of the state that may also be `value`."""
     known = _variable(0, dtype)
-    floats = [each for each in (known, value) if _is_float(each)]
-    if type(value) is int and not floats:
-        return dtype if known.step.format.holds(value) else _INT64
-    return promoted(*floats) if floats else promoted(known, value)
+    if isinstance(value, float):
+        return promoted(known, value)
+    return _called(name, lambda: _common([known, value], widen=False), ())  # type: ignore[no-any-return]
 
 
 def _first_dtype(identity: Any, lifted: Value, element: np.dtype[Any]) -> np.dtype[Any]:
     if isinstance(lifted, Node):
         dtype = lifted.dtype
+    elif isinstance(lifted, float) or isinstance(identity, float):
+        dtype = element if FORMATS[element.name].is_float else promoted(lifted)
     else:
-        is_real = isinstance(lifted, float) or isinstance(identity, float)
-        dtype = element if is_real and FORMATS[element.name].is_float else promoted(lifted)
+        dtype = _counting(element)
     if type(identity) is float and math.isinf(identity):
         return dtype
+    is_weak = type(identity) in (int, float)
     return _joined(
-        dtype,
-        identity
-        if type(identity) in (int, float)
-        else array_node(np.asarray(identity), "identity"),
+        dtype, identity if is_weak else array_node(np.asarray(identity), "identity"), "identity"
     )
+
+
+def _counting(element: np.dtype[Any]) -> np.dtype[Any]:
+    return _UINT64 if element == _UINT64 else _INT64
 
 
 def _identity_part(identity: Any, dtype: np.dtype[Any]) -> Any:
@@ -198,7 +212,7 @@ def _takes_count(finish: Callable[..., Any]) -> bool:
 
 def _formula(name: str, values: Sequence[Value], dtypes: Sequence[np.dtype[Any]]) -> Formula:
     program, data, roots = flattened(*map(cast, values, dtypes))
-    if len(program) > _MOST_TERMS:
+    if sum(bool(args) and step.op != "cast" for step, args in program) > _MOST_TERMS:
         raise PoolTypeError(f"a Reducer's {name} may have at most {_MOST_TERMS} operations")
     terms = Terms()
     numbers: list[int] = []

@@ -10,6 +10,7 @@ from poolsmith.api.dense import dispatcher, layout_of, thread_count
 from poolsmith.arrays.host import Array, input_array
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.geometry.window import Window
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.plan.kernels import compiled
 from poolsmith.plan.layouts import check_fits_memory
 from poolsmith.plan.pooling import BYTES_PER_CYCLE
@@ -20,7 +21,6 @@ from poolsmith.problem.options import MOST_AXES, Options, plain
 from poolsmith.problem.windows import resolve_windows
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Work, make_record
-from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.schedule.scatter import Scatter
 
 _OUTSIDE = -2

@@ -1,13 +1,14 @@
 """A user's reducer, from its traced formulas. Integers get the fewest bits that a window needs."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from poolsmith.arithmetic.convert import decode, encode
 from poolsmith.arithmetic.extremes import bare_extreme, extreme
+from poolsmith.arithmetic.formats import FORMATS, Format
 from poolsmith.arithmetic.formula import Formula
 from poolsmith.arithmetic.integers import Integer
 from poolsmith.arithmetic.ranges import Range, hull, narrowed, narrowest, result_ranges
-from poolsmith.arithmetic.reducer import Method, Numerics, Reducer, Shortcut, State, Traced
+from poolsmith.arithmetic.reducer import Method, Numerics, Reducer, Shortcut, State
 from poolsmith.ir.expr import Expr, const, ordered
 from poolsmith.ir.types import BOOL
 from poolsmith.target import Target
@@ -18,15 +19,33 @@ _IDEMPOTENT = {*_EXTREMES, "fmax", "fmin", "bitwise_and", "bitwise_or", "logical
 _MOST_STEPS = 256
 
 
-def custom(numerics: Numerics, target: Target) -> Reducer:
-    traced = numerics.method.custom
-    assert traced is not None
+@dataclass(frozen=True)
+class Traced:
+    """For one dtype. The inputs of `combine` are one state's parts and then the other's, and those
+    of `finish` a state's and then the divisor."""
+
+    source: Format
+    identity: Formula
+    lift: Formula
+    combine: Formula
+    finish: Formula
+    #: It was declared so, or was seen to break a law that regrouping needs.
+    ordered: bool
+
+    @property
+    def result_format(self) -> Format:
+        """A float keeps its format, whatever it is summed in."""
+        (result,) = self.finish.formats
+        return self.source if self.source.is_float and result.is_float else result
+
+    def reducer(self, numerics: Numerics, target: Target) -> Reducer:
+        return _reducer(self, numerics, target)
+
+
+def _reducer(traced: Traced, numerics: Numerics, target: Target) -> Reducer:
     ops = _partwise_ops(traced.combine)
-    is_bare = [term.op for term in (*traced.lift.terms, *traced.finish.terms)] == [
-        "input",
-        "cast",
-        "input",
-    ]
+    only_widens, only_returns = len(traced.lift.terms) == 2, len(traced.finish.terms) == 1
+    is_bare = only_widens and only_returns and traced.combine.formats == [FORMATS["float32"]]
     if numerics.source.is_half and is_bare and ops[0] in _EXTREMES and not traced.ordered:
         # Halves are compared fastest as they are stored, which a formula cannot say.
         return extreme(replace(numerics, method=Method(_EXTREMES[str(ops[0])])), target)
@@ -35,7 +54,7 @@ def custom(numerics: Numerics, target: Target) -> Reducer:
     (values,) = result_ranges(traced.finish, counted)
     lift, finish = narrowed(traced.lift, element, held), narrowed(traced.finish, counted, [values])
     combine = narrowed(traced.combine, dict(enumerate(held * 2)), held)
-    count_type = narrowest(Traced.COUNT, (0, numerics.most_divisor)).storage
+    count_type = narrowest(FORMATS["uint64"], (0, numerics.most_divisor)).storage
 
     def finished(state: State, divisor: Expr) -> Expr:
         (format,) = finish.formats

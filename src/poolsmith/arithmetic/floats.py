@@ -34,6 +34,10 @@ def nearest(x: Expr) -> Expr:
     return select(size < whole, with_sign_of(size + whole - whole, x), x)
 
 
+def trunc(x: Expr) -> Expr:
+    return with_sign_of(floor(magnitude(x)), x)
+
+
 def floor(x: Expr) -> Expr:
     near = nearest(x)
     return select(near > x, near - 1, near)

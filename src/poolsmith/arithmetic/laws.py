@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolsmith.arithmetic.custom import Traced
 from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.arithmetic.formula import Formula
-from poolsmith.arithmetic.reducer import Traced
 
 _Arrays: TypeAlias = Sequence[np.ndarray[Any, Any]]
 
@@ -19,6 +19,8 @@ def may_regroup(traced: Traced, dtype: np.dtype[Any]) -> bool:
     format = FORMATS[dtype.name]
     values = np.array([n for n in _SAMPLES if n >= 0 or dtype.kind not in "bu"]).astype(dtype)
     extremes = np.array([-np.inf, np.inf] if format.is_float else format.bounds, dtype)
+    if not any(each.is_float for each in (format, *traced.combine.formats)):
+        values = np.append(values, extremes)  # Integers owe nothing to rounding.
     with np.errstate(all="ignore"):
         empty, far = _run(traced.identity, []), _run(traced.lift, [extremes])
         a, b, c = (_run(traced.lift, [grid]) for grid in np.ix_(values, values, values))

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import Protocol, TypeAlias
 
 from poolsmith.arithmetic.convert import Encoding
-from poolsmith.arithmetic.formats import FORMATS, Format
-from poolsmith.arithmetic.formula import Formula
+from poolsmith.arithmetic.formats import Format
 from poolsmith.ir.expr import Expr, binary
 from poolsmith.ir.types import Type
 from poolsmith.quant import Quant
+from poolsmith.target import Target
 
 State: TypeAlias = tuple[Expr, ...]
 Combine: TypeAlias = Callable[[State, State], State]
@@ -49,19 +49,17 @@ class Reducer:
     shortcut: Shortcut | None = None
 
 
-@dataclass(frozen=True)
-class Traced:
-    """A user's reducer, for one dtype. `combine` has one state's parts and then the other's as its
-    inputs, and `finish` a state's and then the divisor."""
+class Definition(Protocol):
+    """A reducer that is not one of the named ones, as a hashable value."""
 
-    COUNT: ClassVar[Format] = FORMATS["int64"]
+    @property
+    def ordered(self) -> bool: ...
 
-    identity: Formula
-    lift: Formula
-    combine: Formula
-    finish: Formula
-    #: It was declared so, or was seen to break a law that regrouping needs.
-    ordered: bool
+    @property
+    def result_format(self) -> Format:
+        """Unless the caller chooses another."""
+
+    def reducer(self, numerics: "Numerics", target: Target) -> Reducer: ...
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ class Method:
     #: Fold in row-major order, whatever the reducer allows.
     in_order: bool = False
     #: For the op "custom".
-    custom: Traced | None = None
+    custom: Definition | None = None
 
     @property
     def needs_axis_order(self) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from poolsmith.arithmetic import extremes, norms, sums
-from poolsmith.arithmetic.custom import custom
 from poolsmith.arithmetic.reducer import Numerics, Reducer
 from poolsmith.arithmetic.skipping import skipping_nan
 from poolsmith.ir.expr import const
@@ -27,7 +26,8 @@ def _copy(numerics: Numerics, target: Target) -> Reducer:
 
 def build_reducer(numerics: Numerics, target: Target) -> Reducer:
     method = numerics.method
-    reducer = {"copy": _copy, "custom": custom, **REDUCERS}[method.op](numerics, target)
+    build = method.custom.reducer if method.custom else {"copy": _copy, **REDUCERS}[method.op]
+    reducer = build(numerics, target)
     if method.in_order:
         reducer = replace(reducer, ordered=True)
     return skipping_nan(reducer, numerics, target) if method.skip_nan else reducer

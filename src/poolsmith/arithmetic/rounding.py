@@ -10,9 +10,11 @@ from poolsmith.ir.types import BOOL, I32, Type
 
 Rounding = Literal["half_even", "half_away", "half_up", "floor", "trunc"]
 ROUNDINGS: tuple[Rounding, ...] = get_args(Rounding)
+#: Fixed-point types have two more.
+AnyRounding = Rounding | Literal["half_down", "half_trunc"]
 
 
-def _bias(mode: Rounding, divisor: Expr, negative: Expr, floor_is_odd: Expr) -> Expr:
+def rounding_bias(mode: AnyRounding, divisor: Expr, negative: Expr, floor_is_odd: Expr) -> Expr:
     """What to add to a numerator so that floor division rounds as `mode` does."""
     match mode:
         case "half_even":
@@ -21,6 +23,10 @@ def _bias(mode: Rounding, divisor: Expr, negative: Expr, floor_is_odd: Expr) -> 
             return select(negative, divisor - 1 >> 1, divisor >> 1)
         case "half_up":
             return divisor >> 1
+        case "half_down":
+            return divisor - 1 >> 1
+        case "half_trunc":
+            return select(negative, divisor >> 1, divisor - 1 >> 1)
         case "floor":
             return divisor * 0
         case "trunc":
@@ -31,7 +37,7 @@ def round_quotient(total: Integer, divisor: Expr, most: int, mode: Rounding) -> 
     """total / divisor, rounded once, for a divisor in [1, most]."""
     divisor = divisor.cast(total.limb_type)
     negative = total.limbs[-1] < 0 if total.low < 0 else const(False, BOOL)
-    bias = _bias(mode, divisor, negative, total.floor_divide(divisor).limbs[0])
+    bias = rounding_bias(mode, divisor, negative, total.floor_divide(divisor).limbs[0])
     return total.plus(bias, most - 1).floor_divide(divisor)
 
 
@@ -46,7 +52,7 @@ def truncate(value: Expr, to: Type) -> Expr:
     return _bounded(value, to)[0].cast(to)
 
 
-def round_float(value: Expr, to: Type, mode: Rounding) -> Expr:
+def round_float(value: Expr, to: Type, mode: AnyRounding) -> Expr:
     """The integer for a float, saturated; NaN gives zero."""
     bounded, highest = _bounded(value, to)
     work = I32 if to.bits < 32 else to
@@ -58,5 +64,6 @@ def round_float(value: Expr, to: Type, mode: Rounding) -> Expr:
     floor = truncated - below.cast(work)
     half = select(below, const(-0.5, value.type), 0.5)
     quarters = sum(test.cast(work) for test in (fraction.ne(0), fraction >= half, fraction > half))
-    carry = quarters + _bias(mode, const(4, work), value < 0, floor) >> 2
-    return select(value > highest, to.highest, floor + carry).cast(to)
+    carry = quarters + rounding_bias(mode, const(4, work), value < 0, floor) >> 2
+    rounded = {"floor": floor, "trunc": truncated}.get(mode, floor + carry)
+    return select(value > highest, to.highest, rounded).cast(to)

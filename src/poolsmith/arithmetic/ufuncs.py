@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from poolsmith.arithmetic import division, floats, halves, powers
+from poolsmith.arithmetic.fixed import quantized
 from poolsmith.arithmetic.formats import Format
 from poolsmith.arithmetic.rounding import truncate
+from poolsmith.fixed import Fixed
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select, square_root
 from poolsmith.ir.types import BOOL, I32, I64, U64, Type
 from poolsmith.target import Target
@@ -101,7 +103,7 @@ _FLOATS: _Table = _NUMBERS | {
     "rint": floats.nearest,
     "floor": floats.floor,
     "ceil": lambda x: floats.negative(floats.floor(floats.negative(x))),
-    "trunc": lambda x: floats.with_sign_of(floats.floor(floats.magnitude(x)), x),
+    "trunc": floats.trunc,
     "isnan": lambda x: x.ne(x),
     "isinf": lambda x: floats.magnitude(x).eq(math.inf),
     "isfinite": lambda x: floats.magnitude(x) < math.inf,
@@ -110,13 +112,15 @@ NAMES = frozenset(_BOOLS | _FLOATS)
 
 
 def apply(op: str, operands: Sequence[tuple[Expr, Format]], result: Format, target: Target) -> Expr:
-    """A ufunc, "where" or "cast". Operands have the formats of NumPy's loop for it."""
+    """A ufunc, on the formats of NumPy's loop for it; "where"; "cast"; or a fixed-point type."""
     if op == "where":
         return select(*(stored for stored, _ in operands))
     values = [halves.widen(x, format, target) if format.is_half else x for x, format in operands]
     kinds = [value.type.kind for value in values]
     if op == "cast":
         value = _converted(values[0], result)
+    elif op.startswith("ap_"):
+        value = quantized(values[0], Fixed.parse(op), target)
     elif op in COMPARISONS and kinds[0] != kinds[1]:
         value = _compare_across_signs(COMPARISONS[op], values)
     else:

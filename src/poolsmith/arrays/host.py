@@ -13,8 +13,12 @@ from poolsmith.errors import PoolError, PoolTypeError, PoolValueError, bad_type,
 Array: TypeAlias = NDArray[Any]
 
 
+def host_array(x: Any, name: str = "x") -> Array:
+    return x if type(x) is np.ndarray else _converted(x, name)
+
+
 def input_array(x: Any, name: str = "x") -> Array:
-    array = x if type(x) is np.ndarray else _converted(x, name)
+    array = host_array(x, name)
     if array.itemsize and math.gcd(*array.strides) % array.itemsize:
         # Such as a field of packed records. Kernels step in whole elements.
         return array.copy(order="K")
@@ -35,13 +39,15 @@ def _converted(x: Any, name: str) -> Array:
     return np.asarray(converted)
 
 
-def output_array(out: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def output_array(
+    out: object, shape: tuple[int, ...], dtype: np.dtype[Any], chooser: str = "dtype="
+) -> Array:
     if not isinstance(out, np.ndarray):
         raise bad_type("out", type(out), "must be a NumPy array")
     if out.shape != shape:
         raise bad_value("out.shape", out.shape, f"must be the result's shape, {shape}")
     if out.dtype != dtype and out.dtype.name != dtype.name:
-        rule = f"must be the result's dtype, {dtype.name}; dtype= chooses another"
+        rule = f"must be the result's dtype, {dtype.name}; {chooser} chooses another"
         raise bad_type("out.dtype", out.dtype, rule)
     if not out.flags.writeable:
         raise PoolValueError("out is read-only: it must be writable")

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from poolsmith.ir.expr import Number, maximum, minimum
+from poolsmith.ir.expr import Expr, Number, Operand, maximum, minimum
+from poolsmith.ir.types import U64
 
 
 def ceil_div(a: Number, b: int) -> Number:
@@ -141,6 +142,11 @@ class Window:
         return len(self.interior) < self.count
 
     @property
+    def always_has_data(self) -> bool:
+        """Whether no window that is undilated lies wholly outside the input."""
+        return self.size > 0 and len(self.touching(range(self.size))) == self.count
+
+    @property
     def overlaps(self) -> bool:
         return self.count > 1 and self.extent > self.stride and self.kernel > 1
 
@@ -179,12 +185,36 @@ class Window:
             self, size=len(cells), count=len(outputs), before=cells.start - first
         )
 
+    def holders(self, cell: Number) -> tuple[Number, Number]:
+        """The first regular window that spans a cell, and the one after the last."""
+        reached = cell + self.before
+        last = reached // self.stride
+        if self.extent == self.stride:
+            return last, last + 1 if self.holds_all else minimum(last + 1, self.count)
+        first = ceil_div(maximum(reached - (self.extent - 1), 0), self.stride)
+        return first, minimum(last + 1, self.count)
+
+    def holder(self, cell: Expr, first_tap: Operand, taps: Operand) -> tuple[Expr, Expr]:
+        """The undilated window that has a cell among at most a stride of its taps, and whether
+        there is one."""
+        reached = cell + self.before - first_tap
+        output = reached // self.stride
+        exists = output.cast(U64) < self.count
+        return output, exists & (reached >= 0) & (reached - output * self.stride < taps)
+
+    @property
+    def most_holders(self) -> int:
+        return min(ceil_div(self.extent, self.stride), self.count)
+
+    @property
+    def holds_all(self) -> bool:
+        """Whether every cell is in the span of some regular window."""
+        has_gaps = self.extent < self.stride
+        return not has_gaps and self.position(self.count - 1) + self.extent >= self.size
+
     def touching(self, cells: range) -> range:
-        """The regular windows that have some of these cells between their first tap and last."""
-        first = ceil_div(cells.start + self.before - self.extent + 1, self.stride)
-        return range(
-            max(first, 0), min(ceil_div(cells.stop + self.before, self.stride), self.count)
-        )
+        """The regular windows that span some of these cells, of which there must be one."""
+        return range(self.holders(cells[0])[0], self.holders(cells[-1])[1])
 
     def absorbing(self, inner: int) -> "Window":
         """These undilated windows, with each cell standing for `inner` neighbouring ones."""

@@ -7,9 +7,10 @@ from typing import Any
 from poolsmith.errors import bad_value
 from poolsmith.geometry.paths import shifted
 from poolsmith.geometry.window import Window
-from poolsmith.graph.nodes import Node, Step, constant, remembering, step_of
+from poolsmith.graph.nodes import Node, Step, constant, step_of
 from poolsmith.problem import arguments, numbers
 from poolsmith.problem.axes import pooled_axes
+from poolsmith.problem.options import remembering
 from poolsmith.problem.windows import FILLS, check_fill
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.arithmetic.ufuncs import COMPARISONS, NAMES
 from poolsmith.errors import PoolTypeError, PoolValueError, bad_value
+from poolsmith.fixed import Fixed
 from poolsmith.graph.nodes import Node, Shape, Step, constant, step_of
 
 #: Python's numbers are weak: they take the dtype of what they meet.
@@ -48,8 +49,7 @@ def _unheld(number: object, dtype: np.dtype[Any]) -> PoolValueError:
 def _loop(name: str, *operands: Step | type) -> tuple[Step, tuple[np.dtype[Any], ...]]:
     if name not in NAMES:
         raise PoolTypeError(
-            f"numpy.{name} cannot be fused; apply it to the result of eval(), or use these: "
-            + ", ".join(sorted(NAMES))
+            f"numpy.{name} cannot be fused into a kernel. These can: " + ", ".join(sorted(NAMES))
         )
     given = [each.dtype if isinstance(each, Step) else each for each in operands]
     if name.startswith("logical_"):
@@ -91,6 +91,11 @@ def cast(value: Value, dtype: np.dtype[Any]) -> Node:
         return constant(value, dtype)
     except OverflowError:
         raise _unheld(value, dtype) from None
+
+
+def quantized(x: Node, type: Fixed) -> Node:
+    given = np.dtype(np.float32 if x.dtype == np.float32 or x.dtype.itemsize < 4 else np.float64)
+    return _typed(str(type), (x,), given, np.dtype(np.float64))
 
 
 def promoted(*values: Value) -> np.dtype[Any]:

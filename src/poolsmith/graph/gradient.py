@@ -161,7 +161,8 @@ class _Backward(NamedTuple):
             share = ratio if p == 2 else elementwise.power(ratio, p - 1)
             result = self._gather(apply("multiply", self.upstream, share))
         signed = apply("multiply", result, apply("sign", cast(x, result.dtype)))
-        return self._unless_skipped(where(apply("equal", x, 0), 0, signed))
+        vanishes = apply("logical_or", apply("equal", x, 0), apply("equal", result, 0))
+        return self._unless_skipped(where(vanishes, 0, signed))
 
 
 @lru_cache(maxsize=32)

@@ -1,19 +1,19 @@
 """The nodes of an expression, and the flat program that a whole expression comes to."""
 
-import pickle
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from poolsmith.arithmetic.formats import FORMATS, Format
 from poolsmith.problem import arguments
-from poolsmith.problem.options import plain
+from poolsmith.problem.canonical import dense_strides
 
 Shape: TypeAlias = tuple[int, ...]
-T = TypeVar("T")
+
+#: By every float. Silencing a warning of overflow is slow.
+_SURELY_HELD = 65504
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Step:
     | `op` | `detail` |
     |---|---|
     | "array" | `Stored` |
-    | a ufunc's name, "where", "cast" | The formats of the operands and of the result |
+    | a ufunc, "where", "cast", a `Fixed` | The formats of the operands and of the result |
     | "pad", "crop", "unpad" | A one-tap window for each axis |
     | "pool" | `pooling.Pooling` |
     | "gather" | `gradient.Gathering` |
@@ -47,6 +47,8 @@ class Stored(NamedTuple):
     #: In elements.
     strides: tuple[int, ...]
     byte_swapped: bool = False
+    #: Its own strides are not whole elements, so kernels are given a dense copy.
+    copied: bool = False
 
 
 step_of = lru_cache(maxsize=4096)(Step)
@@ -73,7 +75,13 @@ class Node:
 @lru_cache(maxsize=1024)
 def array_step(dtype: np.dtype[Any], shape: Shape, strides: Shape, name: str = "x") -> Step:
     arguments.dtype(f"{name}.dtype", dtype)
-    stored = Stored(tuple(stride // dtype.itemsize for stride in strides), not dtype.isnative)
+    copied = any(stride % dtype.itemsize for stride in strides)
+    steps = (
+        dense_strides(shape, range(len(shape)))
+        if copied
+        else (s // dtype.itemsize for s in strides)
+    )
+    stored = Stored(tuple(steps), not dtype.isnative, copied)
     return step_of("array", shape, np.dtype(dtype.type), stored)
 
 
@@ -84,7 +92,11 @@ def array_node(array: np.ndarray[Any, Any], name: str = "x") -> Node:
 
 def constant(value: float, dtype: np.dtype[Any]) -> Node:
     """Its value is data, and so is no part of any kernel."""
-    data = np.array(value, dtype)
+    if abs(value) <= _SURELY_HELD or dtype.kind != "f":
+        data = np.array(value, dtype)
+    else:
+        with np.errstate(over="ignore"):
+            data = np.array(value, dtype)
     return Node(_scalar_step(dtype), (), data, data)
 
 
@@ -127,23 +139,3 @@ def unflattened(program: Program, data: list[Any]) -> Node:
         operands = tuple(nodes[arg] for arg in args)
         nodes.append(array_node(array) if step.op == "array" else Node(step, operands))
     return nodes[-1]
-
-
-def remembering(build: Callable[..., T]) -> Callable[..., T]:
-    """Caches `build(step, name, *arguments)`, which checks a user's arguments as plain values."""
-
-    @lru_cache(maxsize=1024)
-    def entry(x: Step, name: Any, spelling: bytes) -> list[T]:
-        return []
-
-    def call(x: Step, name: Any, *given: Any) -> T:
-        try:
-            # By equality, 2.0 and True would pass for an integer that was checked before.
-            found = entry(x, name, pickle.dumps(given))
-        except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
-            found = []
-        if not found:
-            found.append(build(x, name, *plain(given, depth=5)))
-        return found[0]
-
-    return call

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolsmith.graph.nodes import Node, Step, remembering
+from poolsmith.graph.nodes import Node, Step
 from poolsmith.problem import arguments
-from poolsmith.problem.options import Options
+from poolsmith.problem.options import Options, remembering
 from poolsmith.problem.spec import Spec
 
 

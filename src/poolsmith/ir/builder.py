@@ -39,6 +39,23 @@ class Builder:
         self.block.append(stmt.Read(result, variable))
         return result
 
+    def load(self, buffer: Buffer, index: Operand, lanes: int = 1) -> Expr:
+        result = self.symbol(buffer.name, buffer.element.times(lanes))
+        self.block.append(stmt.Load(result, buffer, as_expr(index)))
+        return result
+
+    def local(
+        self,
+        hint: str,
+        element: Type,
+        size: int,
+        banks: int | None = None,
+        distance: int | None = None,
+    ) -> Buffer:
+        buffer = Buffer(self._name(hint), element, writable=True)
+        self.block.append(stmt.Local(buffer, size, banks or size, distance))
+        return buffer
+
     def store(self, buffer: Buffer, index: Operand, value: Expr, mask: Mask = None) -> None:
         if not buffer.writable or value.type.element != buffer.element:
             raise TypeError(f"cannot store {value.type} into {buffer}")
@@ -68,12 +85,14 @@ class Builder:
         self.block = outer
 
     @contextmanager
-    def loop(self, start: Operand, stop: Operand, hint: str = "i") -> Iterator[Expr]:
+    def loop(
+        self, start: Operand, stop: Operand, hint: str = "i", hardware: str | None = None
+    ) -> Iterator[Expr]:
         start, stop = as_expr(start), as_expr(stop)
         if (stop - start).values == (1,):
             yield start
             return
-        loop = stmt.For(self.symbol(hint), start, stop, [])
+        loop = stmt.For(self.symbol(hint), start, stop, [], hardware)
         self.block.append(loop)
         with self._inside(loop.body):
             yield loop.index

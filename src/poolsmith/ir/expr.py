@@ -9,7 +9,7 @@ formula for positions known now and positions known at run time.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -83,6 +83,12 @@ class Expr:
             return self
         if self.values and not self.type.is_float:
             return const(self.values, to)
+        if (
+            self.op == "cast"
+            and to.kind in ("int", "uint")
+            and self.type.includes(self.args[0].type)
+        ):
+            return self.args[0].cast(to)
         if self.op == "splat":
             return self.args[0].cast(to).spread(to.lanes)
         return Expr("cast", to, (self,))
@@ -104,6 +110,25 @@ class Expr:
         if self.values:
             return const(self.values, self.type.times(lanes))
         return Expr("splat", self.type.times(lanes), (self,))
+
+
+def unknown_parts(
+    root: Expr, known: Container[object], leaves: Container[str] = ()
+) -> Iterator[Expr]:
+    """Operands before their users, without recursion. The caller must make each one `known`.
+
+    Operations among `leaves` are not looked into.
+    """
+    pending = [root]
+    while pending:
+        expr = pending[-1]
+        if expr not in known:
+            missing = [] if expr.op in leaves else [arg for arg in expr.args if arg not in known]
+            if missing:
+                pending += reversed(missing)
+                continue
+            yield expr
+        pending.pop()
 
 
 def const(value: float | Sequence[float], type: Type = INDEX) -> Expr:
@@ -161,6 +186,8 @@ def binary(op: str, left: Operand, right: Operand) -> Expr:
         return b
     if op == "and" and b.values == (type.wrap(-1),):
         return a
+    if op == "div" and type.kind == "uint" and len(b.values) == 1 and b.values[0].bit_count() == 1:
+        return a >> int(b.values[0]).bit_length() - 1
     if op == "sub" and b.values:
         return a + (0 - b)
     if op == "add" and b.values and a.op == "add" and a.args[1].values:

@@ -6,7 +6,9 @@ from typing import TypeAlias
 from poolsmith.ir.expr import Buffer, Expr, Mask
 from poolsmith.ir.types import Type
 
-Statement: TypeAlias = "Let | Assign | Read | Store | Prefetch | View | For | While | If | Call"
+Statement: TypeAlias = (
+    "Let | Assign | Read | Load | Store | Prefetch | View | Local | For | While | If | Call"
+)
 Block: TypeAlias = list[Statement]
 
 
@@ -38,6 +40,15 @@ class Read:
 
 
 @dataclass(frozen=True)
+class Load:
+    """What a writable buffer holds at this point."""
+
+    result: Expr
+    buffer: Buffer
+    index: Expr
+
+
+@dataclass(frozen=True)
 class Store:
     buffer: Buffer
     index: Expr
@@ -63,11 +74,25 @@ class View:
 
 
 @dataclass(frozen=True)
+class Local:
+    """Declare `buffer` as storage of the function's own, in hardware. It starts undefined."""
+
+    buffer: Buffer
+    size: int
+    #: Element i lies in memory i % banks, and all of those can be used at once.
+    banks: int
+    #: If known, the fewest turns of a pipelined loop from writing an element to reading it.
+    distance: int | None = None
+
+
+@dataclass(frozen=True)
 class For:
     index: Expr
     start: Expr
     stop: Expr
     body: Block
+    #: In hardware: "pipeline", "unroll", or the name of a factor by which to unroll.
+    hint: str | None = None
 
 
 @dataclass(frozen=True)

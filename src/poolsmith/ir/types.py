@@ -35,6 +35,11 @@ class Type(NamedTuple):
         """The greatest value of an integer type."""
         return self.lowest + (1 << self.bits) - 1
 
+    def includes(self, other: "Type") -> bool:
+        """Whether both are integer types, and this one holds every value of the other."""
+        integers = not self.is_float and not other.is_float
+        return integers and self.lowest <= other.lowest and other.highest <= self.highest
+
     def wrap(self, value: int) -> int:
         return (value - self.lowest) % (1 << self.bits) + self.lowest
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from poolsmith.emit.llvm import KERNEL_NAME, print_kernel
 from poolsmith.ir.stmt import Kernel
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.runtime.compiler import Library
-from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.target import Target
 
 MOST_KERNELS = 256

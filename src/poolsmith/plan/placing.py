@@ -47,7 +47,11 @@ def placed(program: Program, out: Layout | None) -> list[Placed]:
             stored[node] = step.detail
         elif step.op == "position":
             stored[node] = Stored(step.detail)
-        cores = [piece.core for piece in work[node].pieces if piece.core] if node in work else []
+        cores = (
+            [piece.core for piece in work[node].pieces if piece.core is not None]
+            if node in work
+            else []
+        )
         order = orders.add(node, cores[:1])
         if node in work:
             fits = out and node == len(program) - 1 and is_in_order(out, order)
@@ -109,7 +113,7 @@ class _Placer:
         self._order, self._out_strides = order, out_strides
 
     def calls(self, piece: Piece) -> Iterator[Call]:
-        core = self._program[piece.core][0] if piece.core else None
+        core = None if piece.core is None else self._program[piece.core][0]
         # A pooling may lack leading axes of the result, which then have one cell.
         rank = len(piece.windows)
         missing = len(self._order) - rank

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.plan.kernels import compiled
 from poolsmith.problem.problem import Problem
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
-from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.schedule.choose import choose
 from poolsmith.schedule.indirect import Indirect, as_image
 

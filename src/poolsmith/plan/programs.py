@@ -32,6 +32,9 @@ class Plan:
         #: Otherwise the caller must copy the result there.
         self.writes_out = passes[-1].layout == out
         last_reader = {source: each for each in passes for source in each.work.sources}
+        self._copied = [
+            n for n, (step, _) in enumerate(program) if step.op == "array" and step.detail.copied
+        ]
         self._passes = []
         for each in passes:
             step, args = program[each.work.target]
@@ -53,6 +56,8 @@ class Plan:
     def run(self, launch: Callable[..., Array], data: Sequence[Any], out: Array | None) -> Array:
         """`data` has the program's arrays, none of which may overlap `out`."""
         arrays, last = list(data), self._passes[-1].target
+        for node in self._copied:
+            arrays[node] = arrays[node].copy(order="C")
         for target, launches, unpads, done_with in self._passes:
             result: Any = out if target == last else None
             for record, starts, sources in launches:
@@ -69,7 +74,7 @@ plan_of = lru_cache(maxsize=256)(Plan)
 
 
 def _threads(program: Program, each: Placed) -> int:
-    cores = (program[piece.core][0] for piece in each.work.pieces if piece.core)
+    cores = (program[piece.core][0] for piece in each.work.pieces if piece.core is not None)
     return next((core.detail.options.threads for core in cores), None) or default_threads()
 
 

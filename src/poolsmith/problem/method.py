@@ -44,7 +44,9 @@ def resolve_method(options: Options, source: np.dtype[Any], result: np.dtype[Any
     op, p, indices = resolve_op(options), _exponent(options.p), _indices(options.return_indices)
     for name, ops in _APPLIES_TO.items():
         if op not in ops and getattr(options, name) != Options._field_defaults[name]:
-            rule = f"applies to {' and '.join(map(repr, ops))}, not to {op!r}"
+            rule = f"applies to {' and '.join(map(repr, ops))}, not to {op!r}".replace(
+                "'custom'", "a Reducer"
+            )
             raise bad_value(name, getattr(options, name), rule)
     skips = arguments.choice("nan", options.nan, ("propagate", "skip")) == "skip"
     quant, out_quant, compat = _quantization(options, op, source, result)
@@ -80,7 +82,7 @@ def _quantization(
     if not given:
         return None, None, None
     if op == "custom":
-        rule = "a Reducer sees the stored codes; scale them in its lift and finish"
+        rule = "is for the built-in reducers; a Reducer sees the stored codes as they are"
         raise bad_value(given[0], getattr(options, given[0]), rule)
     if options.quant is None and options.out_quant is not None:
         raise bad_value("out_quant", options.out_quant, "needs quant, for the input's codes")

@@ -19,11 +19,8 @@ def result_dtype(options: Options, op: str, source: np.dtype[Any]) -> np.dtype[A
         rule = "has max, min and sum but no average or norm; pool x.view(numpy.uint8) for that"
         raise bad_type("x.dtype", source, rule)
     if op == "custom":
-        # Halves are seen as float32, and floats keep their dtype whatever they are summed in.
-        (format,) = options.op.traced(source).finish.formats
-        source = (
-            source if format.is_float and FORMATS[source.name].is_float else np.dtype(format.name)
-        )
+        name = options.op.traced(source).result_format.name
+        source = source if name == source.name else np.dtype(name)
     if options.dtype is not None:
         chosen = arguments.dtype("dtype", options.dtype)
         if chosen.kind == "b" and source.kind != "b":

@@ -1,12 +1,17 @@
 """A call's options, as the user gave them."""
 
 import operator
+import pickle
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from poolsmith.quant import Quant
+
+T = TypeVar("T")
 
 #: No array has more axes.
 MOST_AXES = 64
@@ -25,13 +30,13 @@ class Narrow:
 
 
 class Custom(ABC):
-    """As `op`, a reducer of the user's own. It must never change."""
+    """As `op`, a reducer that is not one of the named ones. It must never change."""
 
     __slots__ = ()
 
     @abstractmethod
     def traced(self, dtype: np.dtype[Any]) -> Any:
-        """Its `Traced` form for inputs of a dtype."""
+        """Its `Definition` for inputs of a dtype."""
 
 
 class Options(NamedTuple):
@@ -87,3 +92,23 @@ def plain(value: Any, depth: int = 3) -> Any:
             return value
         return Quant(*items) if isinstance(value, Quant) else items
     return value
+
+
+def remembering(build: Callable[..., T]) -> Callable[..., T]:
+    """Caches `build(x, name, *arguments)`, which checks a user's arguments as plain values."""
+
+    @lru_cache(maxsize=1024)
+    def entry(x: Hashable, name: Any, spelling: bytes) -> list[T]:
+        return []
+
+    def call(x: Hashable, name: Any, *given: Any) -> T:
+        try:
+            # By equality, 2.0 and True would pass for an integer that was checked before.
+            found = entry(x, name, pickle.dumps(given))
+        except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+            found = []
+        if not found:
+            found.append(build(x, name, *plain(given, depth=5)))
+        return found[0]
+
+    return call

@@ -8,8 +8,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.runtime.disk_cache import DiskCache
-from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.target import Target
 
 

@@ -14,10 +14,10 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from poolsmith.emit.llvm import print_functions
 from poolsmith.ir.stmt import Function
+from poolsmith.lock import ENGINE_LOCK
 from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Record
-from poolsmith.runtime.lock import ENGINE_LOCK
 from poolsmith.runtime.native import entry, fingerprint, team
 from poolsmith.runtime.native.words import EXTERNAL, MOST_THREADS, Python, Seat, Team
 from poolsmith.target import Target

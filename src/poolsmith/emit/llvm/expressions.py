@@ -2,7 +2,7 @@
 
 from poolsmith.emit.llvm import avx512, memory
 from poolsmith.emit.llvm.text import Body, Value, constant, type_name
-from poolsmith.ir.expr import Buffer, Expr
+from poolsmith.ir.expr import Buffer, Expr, unknown_parts
 from poolsmith.ir.types import BOOL, INDEX, Type
 
 #: The instruction for signed, unsigned and float operands.
@@ -31,9 +31,9 @@ _COLUMN = {"int": 0, "uint": 1, "bool": 1, "float": 2}
 
 
 def evaluate(body: Body, expr: Expr) -> Value:
-    if expr not in body.known:
+    for part in unknown_parts(expr, body.known, leaves=("load",)):
         # LLVM has no signedness, so one instruction may serve expressions of two types.
-        body.known[expr] = Value(expr.type, _compute(body, expr).name)
+        body.known[part] = Value(part.type, _compute(body, part).name)
     return body.known[expr]
 
 
@@ -62,7 +62,7 @@ def _compute(body: Body, expr: Expr) -> Value:
     if expr.op == "phase":
         start = body.pure(type, f"ptrtoint ptr {body.known[expr.attr].name} to i64")
         return body.pure(type, f"udiv {start}, {expr.attr.element.itemsize}")
-    args = [evaluate(body, arg) for arg in expr.args]
+    args = [body.known[arg] for arg in expr.args]
     match expr.op:
         case "cast":
             return _cast(body, args[0], type)

@@ -32,6 +32,11 @@ def write_block(body: Body, block: stmt.Block) -> None:
                 body.known[variable] = evaluate(body, value)
             case stmt.Read(result, variable):
                 body.known[result] = body.known[variable]
+            case stmt.Load(result, buffer, index):
+                where = f"ptr {address(body, buffer, index)}, align 1"
+                body.known[result] = body.effect(
+                    result.type, f"load {type_name(result.type)}, {where}"
+                )
             case stmt.Store(buffer, index, value, mask):
                 stored = evaluate(body, value)
                 memory.store(body, address(body, buffer, index), stored, mask)
@@ -51,6 +56,8 @@ def write_block(body: Body, block: stmt.Block) -> None:
                 _write_if(body, statement)
             case stmt.Call():
                 _write_call(body, statement)
+            case _:
+                raise TypeError(f"{statement} is for hardware alone")
 
 
 def _carried(body: Body, block: stmt.Block) -> list[stmt.Variable]:

@@ -1,0 +1,37 @@
+"""Numbers as a fixed-point type holds them."""
+
+from typing import Any
+
+import numpy as np
+
+from poolsmith.api.expression import Expression, lazy
+from poolsmith.arrays.host import Array, input_array
+from poolsmith.errors import PoolValueError
+from poolsmith.fixed import Fixed
+from poolsmith.graph import elementwise
+from poolsmith.problem import arguments
+
+
+def as_floats(x: Any, name: str) -> Array:
+    """As native float32 or float64."""
+    array = input_array(x, name)
+    if array.dtype in (np.float32, np.float64):
+        return array
+    arguments.dtype(f"{name}.dtype", array.dtype)
+    return array.astype(np.float32 if array.itemsize < 4 else np.float64)
+
+
+def refuse_nan(x: Array, name: str) -> None:
+    if np.isnan(x.max(initial=0)):
+        raise PoolValueError(f"{name} holds NaN, for which a fixed-point type has no value")
+
+
+def real_numbers(x: Any, name: str) -> Array:
+    refuse_nan(array := as_floats(x, name), name)
+    return array
+
+
+def quantize(type: Fixed, x: Any) -> Any:
+    if isinstance(x, Expression):
+        return Expression(elementwise.quantized(x._node, type))
+    return quantize(type, lazy(real_numbers(x, "x"))).eval()

@@ -1,0 +1,1 @@
+"""Source code, test benches and vectors, as files."""

@@ -1,0 +1,122 @@
+"""What the hardware would hide: the pixels that it drops, and the errors that it makes."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from poolsmith.api.functions import pool
+from poolsmith.api.types import PerAxis
+from poolsmith.arithmetic.fixed import narrowest_type
+from poolsmith.arrays.host import Array
+from poolsmith.fixed import Fixed
+from poolsmith.hls4ml.layers import SparseLayer, slot_count, sparse_layer
+from poolsmith.hls4ml.packing import active_pixels, checked_images, flatten, input_reduce
+from poolsmith.hls4ml.pooling import run
+from poolsmith.sparse.dense import ranks_in_groups
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """Each array has an entry for every image."""
+
+    #: Pixels above the threshold.
+    active: Array
+    #: Those of them that came after the last slot was taken.
+    over_budget: Array
+    #: Those of them that lie beyond the last whole window, whether or not they got a slot.
+    in_partial_windows: Array
+    #: Additions, in windows that are output, at which the accumulator wrapped or saturated.
+    overflows: Array
+    #: The greatest difference from the exact pooling of the image as it was given.
+    error: Array
+    #: That from the exact pooling of what the slots held, which is the arithmetic's share.
+    arithmetic_error: Array
+    #: The narrowest accumulator that neither rounds nor overflows on these images; None for max.
+    narrowest_accum: Fixed | None
+    #: The same for any images whose pixels each take one slot.
+    safe_accum: Fixed | None
+
+    def __str__(self) -> str:
+        def counted(what: str, counts: Array) -> str:
+            return f"{what}: {counts.sum():,}, in {np.count_nonzero(counts):,} of {counts.size:,} images"
+
+        lines = [
+            f"Active pixels: {self.active.sum():,}, and at most {self.active.max(initial=0):,} in one image",
+            counted("Dropped by the budget", self.over_budget),
+            counted("Dropped by partial windows", self.in_partial_windows),
+            counted("Accumulator overflows", self.overflows),
+            f"Greatest error: {self.error.max(initial=0):.3g}, and {self.arithmetic_error.max(initial=0):.3g} from arithmetic alone",
+        ]
+        if self.safe_accum:
+            lines.append(
+                f"Narrowest exact accumulator: {self.narrowest_accum} here, {self.safe_accum} always"
+            )
+        return "\n".join(lines)
+
+
+def audit(
+    images: Any,
+    op: Literal["max", "avg"],
+    kernel: PerAxis,
+    max_pixels: int,
+    threshold: float = 0.0,
+    *,
+    data: Fixed | str,
+    accum: Fixed | str | None = None,
+    result: Fixed | str | None = None,
+    variant: Literal["tree", "stream"] = "tree",
+) -> Audit:
+    """Runs `input_reduce`, `sparse_pool` and `flatten` on [..., H, W, C] images, and reports."""
+    images, slots = checked_images(images), slot_count("max_pixels", max_pixels)
+    *batch, height, width, channels = images.shape
+    images, count = images.reshape(-1, height, width, channels), math.prod(batch)
+    layer = sparse_layer(op, kernel, (height, width), slots, (data, accum, result))
+    pooling, averages = layer.pooling, layer.pooling.op == "avg"
+    features, coords = input_reduce(images, slots, threshold, data=data, variant=variant)
+    pooled, cells = run(layer, features, coords, None)
+    output = flatten(pooled, cells, layer.cells).reshape(count, *layer.cells, channels)
+
+    def error(exact: Array) -> Array:
+        wanted = pool(exact, op, pooling.pool, layout="NHWC", dtype=np.float64)
+        return np.asarray(np.abs(output - wanted).max(axis=(1, 2, 3)).reshape(batch))
+
+    image, place, rank = active_pixels(images, threshold, pooling.data)
+    row, column = np.divmod(place, width)
+    partial = (row // pooling.pool[0] >= layer.cells[0]) | (
+        column // pooling.pool[1] >= layer.cells[1]
+    )
+    overflows = np.zeros(count, np.int64)
+    if averages:
+        counting = layer._replace(pooling=replace(pooling, op="overflows"))
+        overflows += run(counting, features, coords, None)[0].sum(axis=(1, 2), dtype=np.int64)
+    terms, (low, high) = min(slots, math.prod(pooling.pool)), pooling.data.codes
+
+    def per_image(pixels: Array) -> Array:
+        return np.bincount(image[pixels], minlength=count).reshape(batch)
+
+    return Audit(
+        per_image(rank >= 0),
+        per_image(rank >= slots),
+        per_image(partial),
+        overflows.reshape(batch),
+        error(images),
+        error(flatten(features, coords, (height, width)).reshape(images.shape)),
+        _narrowest(layer, features, cells) if averages else None,
+        narrowest_type(low * terms, high * terms, pooling.data.fraction) if averages else None,
+    )
+
+
+def _narrowest(layer: SparseLayer, features: Array, cells: Array) -> Fixed:
+    """From the running sums of each window's slots."""
+    fraction, (rows, columns) = layer.pooling.data.fraction, layer.cells
+    image, slot = np.nonzero((cells <= layer.cells).all(axis=-1))
+    window = np.ravel_multi_index(
+        (image, *cells[image, slot].T), (len(cells), rows + 1, columns + 1)
+    )
+    order = np.argsort(window, kind="stable")
+    codes = np.ldexp(features[image, slot][order], fraction).astype(np.int64)
+    sums = codes.cumsum(axis=0)
+    sums -= (sums - codes)[np.arange(len(sums)) - ranks_in_groups(window[order])]
+    return narrowest_type(int(sums.min(initial=0)), int(sums.max(initial=0)), fraction)

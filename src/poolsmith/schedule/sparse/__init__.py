@@ -1,0 +1,1 @@
+"""Kernels over sparse pixels, whose number they learn at run time. None branches on the data."""
