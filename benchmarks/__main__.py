@@ -23,8 +23,15 @@ def main() -> None:
         "--scaling", action="store_true", help="time passing shapes and long windows"
     )
     parser.add_argument("--fusion", action="store_true", help="time lazy expressions and reducers")
-    parser.add_argument("--sparse", action="store_true", help="time sparse pooling and the hls4ml model")
-    parser.add_argument("--detector", type=Path, default=DETECTOR, help="an .npz file of sparse [batch, H, W, C] images")
+    parser.add_argument(
+        "--sparse", action="store_true", help="time sparse pooling and the hls4ml model"
+    )
+    parser.add_argument(
+        "--detector",
+        type=Path,
+        default=DETECTOR,
+        help="an .npz file of sparse [batch, H, W, C] images",
+    )
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]

@@ -30,7 +30,9 @@ def scattered(shape: tuple[int, ...], count: int, tracks: bool = False) -> ps.sp
         steps = (headings * np.arange(50)[:, None]).round().astype(int)
         places = (places[: count // 50, None] + steps).reshape(-1, len(sizes)) % sizes
     places = np.unique(places, axis=0)
-    return ps.sparse.Pixels(places, rng.standard_normal((len(places), shape[-1]), np.float32), shape)
+    return ps.sparse.Pixels(
+        places, rng.standard_normal((len(places), shape[-1]), np.float32), shape
+    )
 
 
 def _inputs(detector: Path) -> Iterator[tuple[str, ps.sparse.Pixels]]:
@@ -45,41 +47,82 @@ def _inputs(detector: Path) -> Iterator[tuple[str, ps.sparse.Pixels]]:
 
 
 def report_against_dense(detector: Path, threads: int) -> None:
-    print(f"\nps.sparse.pool on one thread, and dense peers on {threads} in their best layout; microseconds")
-    print(f"{'':34}{'pixels':>8}{'sparse':>9}{'peer':>10}{'':9}{'speed-up':>9}{'our dense':>11}{'from_dense':>12}")
+    print(f"\nps.sparse.pool on one thread, and dense peers on {threads}; microseconds")
+    print(f"{'':34}  pixels   sparse      peer          speed-up  our dense  from_dense")
     for name, s in _inputs(detector):
         x, (batch, *size, channels) = s.to_dense(), s.shape
         for op, *geometry in WINDOWS:
-            sparse, dense = partial(ps.sparse.pool, s, op, *geometry), partial(ps.pool, x, op, *geometry, layout="NHWC", threads=threads)
+            sparse, dense = (
+                partial(ps.sparse.pool, s, op, *geometry),
+                partial(ps.pool, x, op, *geometry, layout="NHWC", threads=threads),
+            )
             expected = dense()
             np.testing.assert_allclose(sparse().to_dense(), expected, atol=1e-6)
-            contenders = {"sparse": sparse, "dense": dense, "from_dense": partial(ps.sparse.from_dense, x)}
+            contenders = {
+                "sparse": sparse,
+                "dense": dense,
+                "from_dense": partial(ps.sparse.from_dense, x),
+            }
             for layout, given in (("last", x), ("first", np.moveaxis(x, -1, 1).copy())):
-                case = Case(name, op, "float32", layout, batch, channels, tuple(size), *((n, n) for n in geometry))
+                case = Case(
+                    name,
+                    op,
+                    "float32",
+                    layout,
+                    batch,
+                    channels,
+                    tuple(size),
+                    *((n, n) for n in geometry),
+                )
                 for peer, set_up in PEERS.items():
                     if runner := set_up(case, given, threads):
                         runner.run()
-                        np.testing.assert_allclose(case.channels_first(runner.result()), np.moveaxis(expected, -1, 1), atol=1e-5)
+                        np.testing.assert_allclose(
+                            case.channels_first(runner.result()),
+                            np.moveaxis(expected, -1, 1),
+                            atol=1e-5,
+                        )
                         contenders[f"{peer} {layout}"] = runner.run
             times = {who: seconds * 1e6 for who, seconds in race(contenders, threads, 7).items()}
             ours, our_dense, converting = map(times.pop, ("sparse", "dense", "from_dense"))
-            best, label = min(times, key=times.__getitem__), f"{name} {op} {geometry[0]}/{geometry[1]}"
-            print(f"{label:34}{len(s.coords):8}{ours:9.1f}{times[best]:10.1f} {best.split()[0]:8}{times[best] / ours:8.1f}x{our_dense:11.1f}{converting:12.1f}", flush=True)
+            best, label = (
+                min(times, key=times.__getitem__),
+                f"{name} {op} {geometry[0]}/{geometry[1]}",
+            )
+            print(
+                f"{label:34}{len(s.coords):8}{ours:9.1f}{times[best]:10.1f} {best.split()[0]:8}"
+                f"{times[best] / ours:8.1f}x{our_dense:11.1f}{converting:12.1f}",
+                flush=True,
+            )
 
 
 def _slots(events: int, slots: int, channels: int, side: int) -> tuple[np.ndarray, np.ndarray]:
-    images = scattered((events, side, side, channels), events * (slots + 30), tracks=True).to_dense()
+    images = scattered(
+        (events, side, side, channels), events * (slots + 30), tracks=True
+    ).to_dense()
     return ps.hls4ml.input_reduce(abs(images), slots, data=TYPES["data"], variant="stream")
 
 
 def report_against_simulation(detector: Path) -> None:
     """The simulation's time leaves out converting from floats and back, and ours includes it."""
-    inputs = {f"tracks N={n} C={c}": _slots(500, n, c, 63) for n, c in ((10, 1), (20, 1), (30, 3), (64, 8))}
+    inputs = {
+        f"tracks N={n} C={c}": _slots(500, n, c, 63)
+        for n, c in ((10, 1), (20, 1), (30, 3), (64, 8))
+    }
     if detector.exists():
-        inputs["neutrino N=20 C=1"] = ps.hls4ml.input_reduce(np.load(detector)["neutrino"], 20, data=TYPES["data"])
-    layers = ("avg", (2, 2), TYPES, ""), ("max", (2, 2), TYPES, ""), ("avg", (3, 2), SATURATING, "saturating")
+        inputs["neutrino N=20 C=1"] = ps.hls4ml.input_reduce(
+            np.load(detector)["neutrino"], 20, data=TYPES["data"]
+        )
+    layers = (
+        ("avg", (2, 2), TYPES, ""),
+        ("max", (2, 2), TYPES, ""),
+        ("avg", (3, 2), SATURATING, "saturating"),
+    )
     cases = [(name, *arrays, *layer) for name, arrays in inputs.items() for layer in layers]
-    bodies = [cpp.slot_scan(op, *x.shape[1:], (63, 63), pool, types) for _, x, _, op, pool, types, _ in cases]
+    bodies = [
+        cpp.slot_scan(op, *x.shape[1:], (63, 63), pool, types)
+        for _, x, _, op, pool, types, _ in cases
+    ]
     with tempfile.TemporaryDirectory() as folder:
         simulations = cpp.library(Path(folder), '#include "slot_scan.h"', bodies, "-O2")
     print("\nps.hls4ml.sparse_pool and g++ -O2, on one thread; thousands of events a second")
@@ -89,7 +132,9 @@ def report_against_simulation(detector: Path) -> None:
         simulate(len(x), x, coords.astype(float), *expected)
         for pair in zip(ours(), expected, strict=True):
             np.testing.assert_array_equal(*pair)
-        mine, theirs = (len(x) / t / 1e3 for t in race({"ours": ours, "g++": partial(simulate, 0)}, 1).values())
+        mine, theirs = (
+            len(x) / t / 1e3 for t in race({"ours": ours, "g++": partial(simulate, 0)}, 1).values()
+        )
         label = f"{name} {op} {pool[0]}x{pool[1]} {note}"
         print(f"{label:40}{mine:9,.0f}{theirs:9,.0f}{mine / theirs:8.1f}x", flush=True)
 
@@ -100,11 +145,22 @@ def report_growth() -> None:
     rows = {}
     for side, (op, *geometry) in ((8192, WINDOWS[0]), (10**6, WINDOWS[0]), (10**6, WINDOWS[3])):
         pixels = [scattered((1, side, side, 8), count) for count in counts]
-        rows[f"sparse.pool {op} {geometry[0]}/{geometry[1]} on {side:,}²"] = [partial(ps.sparse.pool, s, op, *geometry) for s in pixels]
+        rows[f"sparse.pool {op} {geometry[0]}/{geometry[1]} on {side:,}²"] = [
+            partial(ps.sparse.pool, s, op, *geometry) for s in pixels
+        ]
+    rows["copying as many bytes, for comparison"] = [
+        partial(np.copy, np.ones((len(s.coords), 8))) for s in pixels
+    ]
     rng = np.random.default_rng(0)
-    for name, shapes in (("events", [(n // 20, 20) for n in counts]), ("slots", [(10, n // 10) for n in counts])):
+    for name, shapes in (
+        ("events", [(n // 20, 20) for n in counts]),
+        ("slots", [(10, n // 10) for n in counts]),
+    ):
         arrays = [(rng.random((*shape, 1)), rng.integers(1, 512, (*shape, 2))) for shape in shapes]
-        rows[f"hls4ml.sparse_pool with more {name}"] = [partial(ps.hls4ml.sparse_pool, *pair, "avg", 2, 512, threads=1, **TYPES) for pair in arrays]
+        rows[f"hls4ml.sparse_pool with more {name}"] = [
+            partial(ps.hls4ml.sparse_pool, *pair, "avg", 2, 512, threads=1, **TYPES)
+            for pair in arrays
+        ]
     for name, calls in rows.items():
         times = list(race(dict(enumerate(calls)), threads=1).values())
         steps = "".join(f"{b / a:7.1f}" for a, b in itertools.pairwise(times))

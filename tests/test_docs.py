@@ -7,7 +7,7 @@ import imageio.v3 as iio
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = "semantics", "operators", "expressions", "reducers", "quantization"
+PAGES = "semantics", "operators", "expressions", "reducers", "quantization", "sparse", "hls4ml"
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
@@ -24,3 +24,11 @@ def test_demo_writes_a_picture(tmp_path):
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "NumPy" in printed
     assert iio.imread(tmp_path / "out.png").std() > 20
+
+
+def test_the_detector_example_writes_a_plot_and_a_design(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "neutrino.py", tmp_path]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "Dropped by the budget" in printed
+    assert iio.imread(tmp_path / "neutrino.png").std() > 10
+    assert (tmp_path / "sparse_pool_tb.cpp").exists()

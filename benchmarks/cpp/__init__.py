@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import math
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -59,3 +60,23 @@ def slot_scan(
     sizes = ", ".join(map(str, (int(op == "max"), slots, channels, *size, *pool)))
     event = f"SlotScan<{data}, {result}, {accum}, {sizes}>::event"
     return f"simulate<{data}, {result}, ap_uint<12>, {slots}, {channels}>({event}, n, a, b, c, d);"
+
+
+def streamed(function: str, shape: Sequence[int], types: dict[str, object]) -> str:
+    """The body of a function from images to what a stream kernel makes of them.
+
+    In `function`, In and Out are the types of the pixels.
+    """
+    *size, channels = shape
+    return f"""
+        typedef nnet::array<{types["data"]}, {channels}> In;
+        typedef nnet::array<{types["result"]}, {channels}> Out;
+        while (n--) {{
+            hls::stream<In> x;
+            hls::stream<Out> y;
+            for (In pixel; x.size() < {math.prod(size)}; x.write(pixel))
+                for (auto &each : pixel.data) each = *a++;
+            {function}(x, y);
+            while (!y.empty())
+                for (auto &each : y.read().data) *b++ = each.to_double();
+        }}"""

@@ -64,7 +64,7 @@ class Fixed:
 
     @staticmethod
     def parse(text: "str | Fixed", name: str = "type") -> "Fixed":
-        """From "ap_fixed<16,6,AP_RND,AP_SAT>", "ap_ufixed<8,0>", "ap_int<8>", "fixed<16,6>" and the like."""
+        """From "ap_fixed<16,6,AP_RND,AP_SAT>", "ap_uint<8>", "fixed<16,6>" and the like."""
         if isinstance(text, Fixed):
             return text
         if not isinstance(text, str):
@@ -106,7 +106,8 @@ class Fixed:
         modes = [self.rounding, self.overflow] * (
             (self.rounding, self.overflow) != ("AP_TRN", "AP_WRAP")
         )
-        return f"ap_{'u' * (not self.signed)}fixed<{','.join(map(str, (self.width, self.integer, *modes)))}>"
+        fields = ",".join(map(str, (self.width, self.integer, *modes)))
+        return f"ap_fixed<{fields}>" if self.signed else f"ap_ufixed<{fields}>"
 
 
 @lru_cache(maxsize=256)

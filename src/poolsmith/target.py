@@ -18,6 +18,8 @@ class Target:
     permute_bytes: int = 4
     #: float16 converts to and from float32 in hardware.
     converts_half: bool = False
+    #: An instruction rounds floats to whole numbers.
+    rounds: bool = False
     #: The float max and min instructions propagate NaN.
     max_keeps_nan: bool = False
     #: An integer may have any number of bits, and each of them costs.
@@ -29,7 +31,9 @@ class Target:
 
 
 SSE2 = Target("x86_64-unknown-linux-gnu", "x86-64")
-AVX2 = replace(SSE2, cpu="haswell", vector_bytes=32, permute_bytes=8, converts_half=True)
+AVX2 = replace(
+    SSE2, cpu="haswell", vector_bytes=32, permute_bytes=8, converts_half=True, rounds=True
+)
 AVX512 = replace(
     AVX2, cpu="skylake-avx512", vector_bytes=64, registers=32, masks=True, permute_bytes=2
 )
@@ -40,6 +44,7 @@ NEON = Target(
     registers=32,
     permute_bytes=1,
     converts_half=True,
+    rounds=True,
     max_keeps_nan=True,
 )
 HLS = Target("hls", "fpga", any_width=True)

@@ -14,7 +14,7 @@ PRELUDE = """
 
 
 def hls4ml_call(shape, out_shape, options):
-    """C++ that runs hls4ml's own kernel on `n` images, with the configuration that it would write."""
+    """The configuration that hls4ml would write, and C++ that runs its kernel on `n` images."""
     *size, channels = shape
     is_global, rank = options["kernel"] is None, len(size)
     fields = {
@@ -35,24 +35,20 @@ def hls4ml_call(shape, out_shape, options):
         {" ".join(f"static const unsigned {name} = {value};" for name, value in fields.items())}
         static const bool count_pad = {int(options.get("count_pad", False))};
         static const nnet::Pool_Op pool_op = nnet::{"Max" if options["op"] == "max" else "Average"};
-        static const nnet::conv_implementation implementation = nnet::conv_implementation::linebuffer;
+        static constexpr auto implementation = nnet::conv_implementation::linebuffer;
         typedef {options["accum"]} accum_t; }};"""
     kernel, (cells, results) = (
         f"nnet::{'global_' * is_global}pooling{rank}d_cl",
         map(np.prod, (shape, out_shape)),
     )
-    if options["io_type"] == "io_parallel":
-        run = f"""{options["data"]} x[{cells}]; {options["result"]} y[{results}];
-            for (auto &each : x) each = *a++;
-            {kernel}<{options["data"]}, {options["result"]}, Config>(x, y);
-            for (auto &each : y) *b++ = each.to_double();"""
-    else:
-        packs = [f"nnet::array<{options[name]}, {channels}>" for name in ("data", "result")]
-        run = f"""hls::stream<{packs[0]}> x; hls::stream<{packs[1]}> y; {packs[0]} pixel;
-            while (x.size() < {cells // channels}) {{ for (auto &each : pixel.data) each = *a++; x.write(pixel); }}
-            {kernel}<{packs[0]}, {packs[1]}, Config>(x, y);
-            while (!y.empty()) for (auto &each : y.read().data) *b++ = each.to_double();"""
-    return config, f"while (n--) {{ {run} }}"
+    if options["io_type"] == "io_stream":
+        return config, cpp.streamed(f"{kernel}<In, Out, Config>", shape, options)
+    body = f"""while (n--) {{
+        {options["data"]} x[{cells}]; {options["result"]} y[{results}];
+        for (auto &each : x) each = *a++;
+        {kernel}<{options["data"]}, {options["result"]}, Config>(x, y);
+        for (auto &each : y) *b++ = each.to_double(); }}"""
+    return config, body
 
 
 @pytest.mark.usefixtures("compiler")

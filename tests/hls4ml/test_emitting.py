@@ -72,9 +72,8 @@ def test_many_sparse_layers_replace_those_of_one_project(tmp_path):
                 [*[types["accum"]] * (op == "avg"), slots, channels, *size, *pool, *[1] * (i % 3)],
             )
         )
-        bodies.append(
-            f"simulate<{ends}, {slots}, {channels}>(sparse_pooling_{op}<{ends}, {sizes}>, n, a, b, c, d);"
-        )
+        layer = f"sparse_pooling_{op}<{ends}, {sizes}>"
+        bodies.append(f"simulate<{ends}, {slots}, {channels}>({layer}, n, a, b, c, d);")
     for (op, pool, size, features, coords, types), run in zip(
         cases, cpp.library(tmp_path, prelude, bodies, *WARNINGS), strict=True
     ):
@@ -89,7 +88,7 @@ def test_many_sparse_layers_replace_those_of_one_project(tmp_path):
 @pytest.mark.usefixtures("compiler")
 def test_a_layer_without_a_header_does_not_compile(tmp_path):
     header = ps.hls4ml.emit_sparse(tmp_path, "max", 2, 8, 4, 1, data="ap_fixed<8,3>").files[0]
-    call = "sparse_pooling_max<ap_fixed<8,3>, ap_fixed<8,3>, ap_uint<4>, 5, 1, 8, 8, 2, 2>(0, 0, 0, 0);"
+    call = "sparse_pooling_max<ap_fixed<8,3>, ap_fixed<8,3>, int, 5, 1, 8, 8, 2, 2>(0, 0, 0, 0);"
     with pytest.raises(RuntimeError, match="no header was generated"):
         cpp.library(tmp_path, f'#include "{header}"', [call])
 
@@ -109,12 +108,7 @@ def test_line_buffers_equal_the_model_on_streams_of_hls4ml(tmp_path):
             tmp_path, input_shape=shape, events=x, name=f"layer{seed}", **options
         )
         prelude += f'#include "{design.files[0]}"\n'
-        packs = [f"nnet::array<{options[name]}, {shape[-1]}>" for name in ("data", "result")]
-        bodies.append(f"""while (n--) {{
-            hls::stream<{packs[0]}> x; hls::stream<{packs[1]}> y; {packs[0]} pixel;
-            while (x.size() < {np.prod(shape[:-1])}) {{ for (auto &each : pixel.data) each = *a++; x.write(pixel); }}
-            layer{seed}_stream(x, y);
-            while (!y.empty()) for (auto &each : y.read().data) *b++ = each.to_double(); }}""")
+        bodies.append(cpp.streamed(f"layer{seed}_stream", shape, options))
     for (x, expected, options), run in zip(
         cases, cpp.library(tmp_path, prelude, bodies, *WARNINGS), strict=True
     ):

@@ -19,7 +19,9 @@ from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
 
 
+@cache
 def dispatcher() -> Dispatcher:
+    """Racing threads may each get past this cache, but not past the one under the lock."""
     with ENGINE_LOCK:
         return _only_dispatcher()
 

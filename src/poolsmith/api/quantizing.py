@@ -12,13 +12,17 @@ from poolsmith.graph import elementwise
 from poolsmith.problem import arguments
 
 
+def float_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    """Native float32 or float64."""
+    if dtype in (np.float32, np.float64):
+        return dtype
+    arguments.dtype(f"{name}.dtype", dtype)
+    return np.dtype(np.float32 if dtype.itemsize < 4 else np.float64)
+
+
 def as_floats(x: Any, name: str) -> Array:
-    """As native float32 or float64."""
     array = input_array(x, name)
-    if array.dtype in (np.float32, np.float64):
-        return array
-    arguments.dtype(f"{name}.dtype", array.dtype)
-    return array.astype(np.float32 if array.itemsize < 4 else np.float64)
+    return array.astype(float_dtype(array.dtype, name), copy=False)
 
 
 def refuse_nan(x: Array, name: str) -> None:

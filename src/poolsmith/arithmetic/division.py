@@ -2,8 +2,8 @@
 
 import math
 
-from poolsmith.arithmetic import floats
 from poolsmith.arithmetic.integers import divide
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select
 from poolsmith.ir.types import F64, I64, Type
 

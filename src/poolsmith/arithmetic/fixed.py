@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from poolsmith.arithmetic import floats
 from poolsmith.arithmetic.integers import divide
 from poolsmith.arithmetic.rounding import AnyRounding, round_float, rounding_bias
 from poolsmith.errors import PoolValueError
 from poolsmith.fixed import Fixed
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select
 from poolsmith.ir.types import BOOL, F64, I32, I64, Type
 from poolsmith.target import Target

@@ -2,11 +2,11 @@
 
 import math
 
-from poolsmith.arithmetic import floats
 from poolsmith.arithmetic.convert import decode, encode
 from poolsmith.arithmetic.powers import power
 from poolsmith.arithmetic.quantized import centred, requantize
 from poolsmith.arithmetic.reducer import Numerics, Reducer, State, elementwise
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, maximum, select
 from poolsmith.ir.types import F64
 from poolsmith.target import Target

@@ -8,8 +8,8 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from poolsmith.arithmetic import floats
 from poolsmith.arithmetic.pairs import Pair, exact_product, exact_sum
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, multiply_add, select, square_root
 from poolsmith.ir.types import F64, I32, Type
 

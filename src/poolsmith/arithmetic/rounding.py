@@ -3,15 +3,16 @@
 import math
 from typing import Literal, get_args
 
-from poolsmith.arithmetic.floats import digits
 from poolsmith.arithmetic.integers import Integer
-from poolsmith.ir.expr import Expr, const, maximum, minimum, select
+from poolsmith.ir import floats
+from poolsmith.ir.expr import Expr, const, select
 from poolsmith.ir.types import BOOL, I32, Type
 
 Rounding = Literal["half_even", "half_away", "half_up", "floor", "trunc"]
 ROUNDINGS: tuple[Rounding, ...] = get_args(Rounding)
 #: Fixed-point types have two more.
 AnyRounding = Rounding | Literal["half_down", "half_trunc"]
+_IN_FLOATS = {"half_even": floats.nearest, "floor": floats.floor, "trunc": floats.trunc}
 
 
 def rounding_bias(mode: AnyRounding, divisor: Expr, negative: Expr, floor_is_odd: Expr) -> Expr:
@@ -43,9 +44,11 @@ def round_quotient(total: Integer, divisor: Expr, most: int, mode: Rounding) -> 
 
 def _bounded(value: Expr, to: Type) -> tuple[Expr, float]:
     """A float within an integer type's range, with NaN as zero; and the greatest such float."""
-    spare_bits = max(0, to.highest.bit_length() - digits(value.type))
+    spare_bits = max(0, to.highest.bit_length() - floats.digits(value.type))
     highest = math.ldexp(to.highest >> spare_bits, spare_bits)
-    return minimum(maximum(select(value.eq(value), value, 0), to.lowest), highest), highest
+    number = select(value.eq(value), value, 0)
+    above = select(number < to.lowest, to.lowest, number)
+    return select(above > highest, highest, above), highest
 
 
 def truncate(value: Expr, to: Type) -> Expr:
@@ -56,14 +59,15 @@ def round_float(value: Expr, to: Type, mode: AnyRounding) -> Expr:
     """The integer for a float, saturated; NaN gives zero."""
     bounded, highest = _bounded(value, to)
     work = I32 if to.bits < 32 else to
+    if mode in _IN_FLOATS:
+        return select(value > highest, to.highest, _IN_FLOATS[mode](bounded).cast(work)).cast(to)
     truncated = bounded.cast(work)
     fraction = bounded - truncated.cast(value.type)
 
-    # Every mode needs only the floor and where the rest lies: at 0, below, at or above a half.
+    # Any other mode needs only the floor and where the rest lies: at 0, below, at or above a half.
     below = fraction < 0
     floor = truncated - below.cast(work)
     half = select(below, const(-0.5, value.type), 0.5)
     quarters = sum(test.cast(work) for test in (fraction.ne(0), fraction >= half, fraction > half))
     carry = quarters + rounding_bias(mode, const(4, work), value < 0, floor) >> 2
-    rounded = {"floor": floor, "trunc": truncated}.get(mode, floor + carry)
-    return select(value > highest, to.highest, rounded).cast(to)
+    return select(value > highest, to.highest, floor + carry).cast(to)

@@ -5,11 +5,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from poolsmith.arithmetic import division, floats, halves, powers
+from poolsmith.arithmetic import division, halves, powers
 from poolsmith.arithmetic.fixed import quantized
 from poolsmith.arithmetic.formats import Format
 from poolsmith.arithmetic.rounding import truncate
 from poolsmith.fixed import Fixed
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select, square_root
 from poolsmith.ir.types import BOOL, I32, I64, U64, Type
 from poolsmith.target import Target

@@ -35,6 +35,10 @@ class Design:
     operators: Census
 
 
+def _by(*sides: int) -> str:
+    return "x".join(map(str, sides))
+
+
 def _element(pooling: FixedPooling) -> Type:
     return Type("int" if pooling.data.signed else "uint", pooling.data.width)
 
@@ -55,7 +59,7 @@ def sparse_sources(
         "accum_type": f"{pooling.accum}, " * has_accum,
         "sizes": ", ".join(map(str, (pooling.taps, channels, *size, *pooling.pool))),
         "body": print_block(block, _DIALECT, depth=2),
-        "summary": f"{pooling.pool[0]}x{pooling.pool[1]} sparse {pooling.op} pooling of {size[0]}x{size[1]} images",
+        "summary": f"{_by(*pooling.pool)} sparse {pooling.op} pooling of {_by(*size)} images",
     }
     return _sources("sparse", name, pooling, channels, counts, fields, vectors), counts
 
@@ -68,7 +72,7 @@ def dense_sources(
     count_pad: bool,
     vectors: Sequence[Array],
 ) -> tuple[dict[str, str], Census]:
-    """The windows are those of rows and of columns, and the vectors are images and their results."""
+    """The windows are those of rows and columns; the vectors, images and their results."""
     block = line_buffer(pooling.over_codes(HLS), _element(pooling), windows, channels, count_pad)
     (rows, columns), counts = windows, census(block)
     fields = {
@@ -76,7 +80,8 @@ def dense_sources(
         "pixels_out": rows.count * columns.count,
         "cycles": cells_walked(rows) * cells_walked(columns),
         "body": print_block(block, _DIALECT, depth=1),
-        "summary": f"{rows.kernel}x{columns.kernel} {pooling.op} pooling with stride {rows.stride}x{columns.stride}, from {rows.size}x{columns.size} to {rows.count}x{columns.count}",
+        "summary": f"{_by(rows.kernel, columns.kernel)} {pooling.op} pooling with stride "
+        f"{_by(rows.stride, columns.stride)} of {_by(rows.size, columns.size)} images",
     }
     return _sources("dense", name, pooling, channels, counts, fields, vectors), counts
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from poolsmith.ir.expr import Number
 
@@ -19,9 +20,13 @@ class Keys:
 
     sizes: tuple[int, ...]
 
+    @cached_property
+    def _shifts(self) -> list[int]:
+        return [sum(map(bits_for, self.sizes[n:])) for n in range(len(self.sizes) + 1)]
+
     def shift(self, axis: int) -> int:
         """The bits below a spatial axis's field; or, for axis -1, below the image's."""
-        return sum(map(bits_for, self.sizes[axis + 1 :]))
+        return self._shifts[axis + 1]
 
     def packed(self, coordinates: Sequence[Number]) -> Number:
         """From the image's number and a coordinate for each axis."""
@@ -30,9 +35,11 @@ class Keys:
             key = (key << bits_for(size)) + coordinate
         return key
 
+    def mask(self, axis: int) -> int:
+        return -1 if axis < 0 else (1 << bits_for(self.sizes[axis])) - 1
+
     def field(self, key: Number, axis: int) -> Number:
-        above = key >> self.shift(axis)
-        return above if axis < 0 else above & (1 << bits_for(self.sizes[axis])) - 1
+        return key >> self.shift(axis) & self.mask(axis)
 
     def split(self, key: Number, axis: int) -> tuple[Number, Number, Number]:
         """What lies above an axis's field, the field, and what lies below."""

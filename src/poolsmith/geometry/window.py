@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from poolsmith.ir.expr import Expr, Number, Operand, maximum, minimum
-from poolsmith.ir.types import U64
+from poolsmith.ir.expr import Expr, Number, maximum, minimum
 
 
 def ceil_div(a: Number, b: int) -> Number:
@@ -189,28 +188,22 @@ class Window:
         """The first regular window that spans a cell, and the one after the last."""
         reached = cell + self.before
         last = reached // self.stride
-        if self.extent == self.stride:
-            return last, last + 1 if self.holds_all else minimum(last + 1, self.count)
-        first = ceil_div(maximum(reached - (self.extent - 1), 0), self.stride)
+        first = (
+            last
+            if self.extent == self.stride
+            else ceil_div(maximum(reached - (self.extent - 1), 0), self.stride)
+        )
         return first, minimum(last + 1, self.count)
 
-    def holder(self, cell: Expr, first_tap: Operand, taps: Operand) -> tuple[Expr, Expr]:
-        """The undilated window that has a cell among at most a stride of its taps, and whether
-        there is one."""
-        reached = cell + self.before - first_tap
-        output = reached // self.stride
-        exists = output.cast(U64) < self.count
-        return output, exists & (reached >= 0) & (reached - output * self.stride < taps)
+    def holder(self, cell: Expr, tap: int) -> tuple[Expr, Expr]:
+        """The regular window that has a cell as that tap, and whether there is one."""
+        distance = cell - self.position(0, tap)
+        output = distance // self.stride
+        return output, (distance >= 0) & (output < self.count) & distance.eq(output * self.stride)
 
     @property
     def most_holders(self) -> int:
         return min(ceil_div(self.extent, self.stride), self.count)
-
-    @property
-    def holds_all(self) -> bool:
-        """Whether every cell is in the span of some regular window."""
-        has_gaps = self.extent < self.stride
-        return not has_gaps and self.position(self.count - 1) + self.extent >= self.size
 
     def touching(self, cells: range) -> range:
         """The regular windows that span some of these cells, of which there must be one."""

@@ -40,19 +40,22 @@ class Audit:
 
     def __str__(self) -> str:
         def counted(what: str, counts: Array) -> str:
-            return f"{what}: {counts.sum():,}, in {np.count_nonzero(counts):,} of {counts.size:,} images"
+            hit = np.count_nonzero(counts)
+            return f"{what}: {counts.sum():,}, in {hit:,} of {counts.size:,} images"
 
+        most, error, share = (
+            a.max(initial=0) for a in (self.active, self.error, self.arithmetic_error)
+        )
         lines = [
-            f"Active pixels: {self.active.sum():,}, and at most {self.active.max(initial=0):,} in one image",
+            f"Active pixels: {self.active.sum():,}, and at most {most:,} in one image",
             counted("Dropped by the budget", self.over_budget),
             counted("Dropped by partial windows", self.in_partial_windows),
             counted("Accumulator overflows", self.overflows),
-            f"Greatest error: {self.error.max(initial=0):.3g}, and {self.arithmetic_error.max(initial=0):.3g} from arithmetic alone",
+            f"Greatest error: {error:.3g}, and {share:.3g} from arithmetic alone",
         ]
         if self.safe_accum:
-            lines.append(
-                f"Narrowest exact accumulator: {self.narrowest_accum} here, {self.safe_accum} always"
-            )
+            both = f"{self.narrowest_accum} here, {self.safe_accum} always"
+            lines.append(f"Narrowest exact accumulator: {both}")
         return "\n".join(lines)
 
 
@@ -75,7 +78,7 @@ def audit(
     layer = sparse_layer(op, kernel, (height, width), slots, (data, accum, result))
     pooling, averages = layer.pooling, layer.pooling.op == "avg"
     features, coords = input_reduce(images, slots, threshold, data=data, variant=variant)
-    pooled, cells = run(layer, features, coords, None)
+    pooled, cells = run(layer, features, coords)
     output = flatten(pooled, cells, layer.cells).reshape(count, *layer.cells, channels)
 
     def error(exact: Array) -> Array:
@@ -90,7 +93,7 @@ def audit(
     overflows = np.zeros(count, np.int64)
     if averages:
         counting = layer._replace(pooling=replace(pooling, op="overflows"))
-        overflows += run(counting, features, coords, None)[0].sum(axis=(1, 2), dtype=np.int64)
+        overflows += run(counting, features, coords)[0].sum(axis=(1, 2), dtype=np.int64)
     terms, (low, high) = min(slots, math.prod(pooling.pool)), pooling.data.codes
 
     def per_image(pixels: Array) -> Array:

@@ -74,7 +74,7 @@ def emit_sparse(
             )
     else:
         raise bad_type("events", events, "must be a pair: features and coordinates")
-    vectors = features, coords, *run(layer, features, coords, None)
+    vectors = features, coords, *run(layer, features, coords)
     texts, operators = hls.sparse_sources(name, layer.pooling, channels, layer.input_size, vectors)
     return hls.Design(write_files(directory, texts, force), operators)
 

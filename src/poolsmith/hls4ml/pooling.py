@@ -1,16 +1,16 @@
 """The pooling of hls4ml's sparsepixels module."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from poolsmith.api.dense import dispatcher, layout_of, thread_count
-from poolsmith.api.quantizing import as_floats, refuse_nan
+from poolsmith.api.quantizing import as_floats, float_dtype, refuse_nan
 from poolsmith.api.types import PerAxis
 from poolsmith.arithmetic.formats import FORMATS
-from poolsmith.arrays.host import Array, input_array
+from poolsmith.arrays.host import Array, host_array, input_array
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.fixed import Fixed
 from poolsmith.geometry.window import ceil_div
@@ -19,11 +19,12 @@ from poolsmith.plan.kernels import compiled
 from poolsmith.plan.layouts import dense_layout
 from poolsmith.problem.options import remembering
 from poolsmith.runtime.host import host_target
-from poolsmith.runtime.launch import Layout, Record, Work, make_record
-from poolsmith.schedule.slots import Header, Slots
+from poolsmith.runtime.launch import Layout, Work, make_record
+from poolsmith.schedule.lanes import power_of_two
+from poolsmith.schedule.slots import FEW_SLOTS, Header, Slots
 
 #: For each feature, and for each slot besides.
-_CYCLES = 4
+_CYCLES = 2
 
 
 def sparse_pool(
@@ -51,29 +52,38 @@ def sparse_pool(
         result: That of the output. It defaults to `data`.
         threads: The most threads to use.
     """
-    features, coords = checked_slots(features, coords)
-    layer = _layer(features.shape[-2], op, kernel, input_size, (data, accum, result))
-    return run(layer, features, coords, threads)
+    x, places = host_array(features, "features"), host_array(coords, "coords")
+    arrays = x.shape, x.strides, x.dtype, places.shape, places.strides, places.dtype
+    plan = _plan(arrays, op, kernel, input_size, (data, accum, result), threads)
+    return plan.run(*checked_slots(x, places)) if plan.converts else plan.run(x, places)
 
 
 @remembering
-def _layer(slots: int, op: Any, kernel: Any, input_size: Any, types: Any) -> SparseLayer:
-    # Numbers of slots that are alike then share a kernel.
-    return sparse_layer(
-        op, kernel, input_size, 1 << (slot_count("slots", max(slots, 1)) - 1).bit_length(), types
-    )
+def _plan(
+    arrays: Any, op: Any, kernel: Any, input_size: Any, types: Any, threads: Any
+) -> "SlotsPlan":
+    x, places = Layout(arrays[2], *arrays[:2]), Layout(arrays[5], *arrays[3:5])
+    _check(x, places)
+    slots = slot_count("slots", max(x.shape[-2], 1))
+    # Large numbers of slots that are alike share a kernel.
+    bound = slots if slots <= FEW_SLOTS else power_of_two(slots)
+    return SlotsPlan(sparse_layer(op, kernel, input_size, bound, types), x, places, threads)
 
 
-def checked_slots(features: Any, coords: Any) -> tuple[Array, Array]:
-    features, coords = as_floats(features, "features"), input_array(coords, "coords")
+def _check(features: Layout, coords: Layout) -> None:
     if coords.dtype.kind not in "iu":
         raise bad_type("coords.dtype", coords.dtype, "must be an integer type")
-    if features.ndim < 2 or not features.shape[-1]:
+    if len(features.shape) < 2 or not features.shape[-1]:
         raise bad_value("features.shape", features.shape, "must be [..., slots, channels]")
     if coords.shape != (*features.shape[:-1], 2):
         rule = f"must be {(*features.shape[:-1], 2)}, with a row and a column for each slot"
         raise bad_value("coords.shape", coords.shape, rule)
-    return np.ascontiguousarray(features)[...], np.ascontiguousarray(coords, coords.dtype.type)[...]
+
+
+def checked_slots(features: Any, coords: Any) -> tuple[Array, Array]:
+    features, coords = as_floats(features, "features"), input_array(coords, "coords")
+    _check(layout_of(features), layout_of(coords))
+    return np.ascontiguousarray(features), np.ascontiguousarray(coords, coords.dtype.type)
 
 
 def refuse_far(coords: Array) -> None:
@@ -84,38 +94,41 @@ def refuse_far(coords: Array) -> None:
             )
 
 
-def run(
-    layer: SparseLayer, features: Array, coords: Array, threads: int | None
-) -> tuple[Array, Array]:
-    if not features.size:
-        return np.zeros(features.shape), coords.copy()
-    record, header = _planned(layer, layout_of(features), coords.dtype, thread_count(threads))
-    header, cells = header.copy(), np.empty_like(coords)
-    pooled: Array = dispatcher().launch(record, features, None, coords, cells, header)
-    if header[Header.REFUSED]:
-        refuse_far(coords)
-        refuse_nan(features, "features")
-    return pooled, cells
+def run(layer: SparseLayer, features: Array, coords: Array) -> tuple[Array, Array]:
+    features, coords = checked_slots(features, coords)
+    return SlotsPlan(layer, layout_of(features), layout_of(coords), None).run(features, coords)
 
 
-@lru_cache(maxsize=64)
-def _planned(
-    layer: SparseLayer, x: Layout, coords: np.dtype[Any], threads: int
-) -> tuple[Record, Array]:
-    *_, slots, channels = x.shape
-    recipe = Slots(
-        layer.pooling,
-        FORMATS[x.dtype.name],
-        FORMATS[coords.name].storage,
-        channels,
-        layer.cells,
-        host_target(),
-    )
-    events = math.prod(x.shape[:-2])
-    items, cycles = (
-        ceil_div(events, recipe.block_slots // slots),
-        _CYCLES * events * slots * (channels + 1),
-    )
-    y = dense_layout(np.dtype(np.float64), x.shape, range(len(x.shape)))
-    work = Work(partial(compiled, recipe), 0, items, recipe.scratch_bytes, cycles)
-    return make_record(work, x, y, threads), np.array([slots, events, 0], np.int64)
+class SlotsPlan:
+    def __init__(self, layer: SparseLayer, x: Layout, coords: Layout, threads: int | None) -> None:
+        *batch, slots, channels = x.shape
+        order, events = range(len(x.shape)), math.prod(batch)
+        dtypes = float_dtype(x.dtype, "features"), np.dtype(coords.dtype.type)
+        dense = [
+            dense_layout(dtype, given.shape, order)
+            for dtype, given in zip(dtypes, (x, coords), strict=True)
+        ]
+        #: The arrays must go through `checked_slots` first.
+        self.converts = dense != [x, coords]
+        formats = FORMATS[dtypes[0].name], FORMATS[dtypes[1].name].storage
+        recipe, work = Slots(layer.pooling, *formats, channels, layer.cells, host_target()), Work()
+        if events * slots:
+            items, cycles = (
+                ceil_div(events, recipe.block_slots // slots),
+                _CYCLES * events * slots * (channels + 1),
+            )
+            work = Work(partial(compiled, recipe), 0, items, recipe.scratch_bytes, cycles)
+        y = dense_layout(np.dtype(np.float64), x.shape, order)
+        self._record, self._launch = (
+            make_record(work, x, y, thread_count(threads)),
+            dispatcher().launch,
+        )
+        self._header = np.array([slots, events, 0], np.int64)
+
+    def run(self, features: Array, coords: Array) -> tuple[Array, Array]:
+        header, cells = self._header.copy(), np.empty(coords.shape, coords.dtype)
+        pooled: Array = self._launch(self._record, features, None, coords, cells, header)
+        if header.item(Header.REFUSED):
+            refuse_far(coords)
+            refuse_nan(features, "features")
+        return pooled, cells

@@ -242,6 +242,15 @@ def all_lanes(test: Expr) -> Expr:
     return test if test.type.lanes == 1 else Expr("all", BOOL, (test,))
 
 
+def count_lanes(test: Expr) -> Expr:
+    return Expr("count", INDEX, (test,))
+
+
+def compress(value: Expr, kept: Expr) -> Expr:
+    """The kept lanes, moved to the front. It is for whole vectors, on targets that have masks."""
+    return Expr("compress", value.type, (value, kept))
+
+
 def multiply_high(a: Expr, b: Expr) -> Expr:
     """The upper half of the double-width product of unsigned integers."""
     return binary("mul_high", a, b)

@@ -1,8 +1,4 @@
-"""hls4ml's sparse pooling on a CPU, at a cost that is linear in the slots.
-
-A table from cells to slots finds each cell's first slot. It is never cleared: an entry counts only
-if it names an earlier slot of this event that does lie in that cell.
-"""
+"""hls4ml's sparse pooling on a CPU, at a cost that is linear in the slots."""
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -20,6 +16,9 @@ from poolsmith.target import Target
 
 #: Events are taken in blocks of about this many features, which stay in the first-level cache.
 _BLOCK_FEATURES = 1024
+#: Up to so many slots are compared with one another, by a kernel for just that number.
+FEW_SLOTS = 64
+_UNROLL = 4
 
 
 class Header(IntEnum):
@@ -31,7 +30,10 @@ class Header(IntEnum):
 
 @dataclass(frozen=True)
 class Slots:
-    """Buffers: features, their results, coordinates, their results, and a `Header`."""
+    """Buffers: features, their results, coordinates, their results, and a `Header`.
+
+    `pooling.taps` is the number of slots; or, beyond `FEW_SLOTS`, any bound on it.
+    """
 
     pooling: FixedPooling
     features: Format
@@ -40,6 +42,10 @@ class Slots:
     #: The whole windows along each axis.
     cells: tuple[int, int]
     target: Target
+
+    @property
+    def few_slots(self) -> bool:
+        return self.pooling.taps <= FEW_SLOTS
 
     @property
     def block_slots(self) -> int:
@@ -63,7 +69,8 @@ class Slots:
 
     @property
     def scratch_bytes(self) -> int:
-        return self._state_bytes + I32.itemsize * line_pitch(self.block_slots + self._no_cell)
+        table = 0 if self.few_slots else line_pitch(self._no_cell)
+        return self._state_bytes + U32.itemsize * (2 * line_pitch(self.block_slots) + table)
 
     def kernel(self, careful: bool = False) -> Kernel:
         b, scratch, channels = Builder(), Buffer("scratch", U8, writable=True), self.channels
@@ -76,7 +83,8 @@ class Slots:
             self.target.vector_bytes // 4,
         )
         shelf = Shelf(b, scratch, reducer, lanes, self._states)
-        keys = b.view(scratch, self._state_bytes, U32, writable=True)
+        owners = b.view(scratch, self._state_bytes, U32, writable=True)
+        keys = b.view(owners, U32.itemsize * line_pitch(self.block_slots), U32, writable=True)
         slots, events = (b.load(header, field) for field in (Header.SLOTS, Header.EVENTS))
         together, totals = b.let(const(self.block_slots) // slots), self.block_slots * channels
 
@@ -100,17 +108,20 @@ class Slots:
                 refuse_unless(value.eq(value))
                 shelf.write(at, tuple(part.spread(width) for part in reducer.lift(value)))
                 shelf.write(at + totals, tuple(part.spread(width) for part in reducer.identity))
-            with (
-                b.loop(0, here, "event") as event,
-                b.loop(event * slots, (event + 1) * slots, "slot") as slot,
+            with b.loop(0, here, "event") as event:
+                find = self._by_comparing if self.few_slots else self._by_table
+                find(b, keys, owners, b.let(event * slots), slots)
+            for start, together_slots in unknown_run(
+                b, here * slots, _UNROLL if channels <= lanes else 1
             ):
-                owner = b.let(self._owner(b, keys, event * slots, slot) * channels + totals)
-                for at, width in known_run(b, channels, lanes):
-                    total, term = (
-                        shelf.read(owner + at, width),
-                        shelf.read(slot * channels + at, width),
-                    )
-                    shelf.write(owner + at, reducer.combine(total, term))
+                for slot in (start + i for i in range(together_slots)):
+                    owner = b.load(owners, slot).cast(I64) * channels + totals
+                    for at, width in known_run(b, channels, lanes):
+                        total, term = (
+                            shelf.read(owner + at, width),
+                            shelf.read(slot * channels + at, width),
+                        )
+                        shelf.write(owner + at, reducer.combine(total, term))
             for at, width in unknown_run(b, here * slots * channels, lanes):
                 b.store(
                     y,
@@ -135,14 +146,27 @@ class Slots:
         whole = (row <= self.cells[0]) & (column <= self.cells[1])
         return pooled, select(whole, row * (self.cells[1] + 1) + column, self._no_cell)
 
-    def _owner(self, b: Builder, keys: Buffer, start: Expr, slot: Expr) -> Expr:
-        """The first slot of the event that shares this one's cell; or the spare, if it has none."""
-        key = b.load(keys, slot)
-        entry = key.cast(I64) + self.block_slots
-        named = start + minimum(
-            (b.load(keys, entry).cast(I64) - start).cast(U64), (slot - start).cast(U64)
-        ).cast(I64)
-        # Arithmetic, where a choice would become a branch that cannot be predicted.
-        owner = b.let(slot + (named - slot) * b.load(keys, named).eq(key).cast(I64))
-        b.store(keys, entry, owner.cast(U32))
-        return owner + (const(self.block_slots) - owner) * key.eq(self._no_cell).cast(I64)
+    def _by_comparing(self, b: Builder, keys: Buffer, owners: Buffer, start: Expr, _: Expr) -> None:
+        """For each of an event's slots, the first in its cell; or the spare, if it has none."""
+        lanes = self.target.vector_bytes // U32.itemsize
+        for first in range(0, self.pooling.taps, lanes):
+            mine, owner = b.load(keys, start + first, lanes), const(0, U32)
+            for other in reversed(range(min(first + lanes, self.pooling.taps))):
+                owner = select(mine.eq(b.load(keys, start + other)), other, owner)
+            owner = select(mine.eq(self._no_cell), self.block_slots, owner + start.cast(U32))
+            b.store(owners, start + first, owner)
+
+    def _by_table(self, b: Builder, keys: Buffer, owners: Buffer, start: Expr, slots: Expr) -> None:
+        """The same, through a table of cells. It is never cleared: an entry counts only if it names
+        an earlier slot of this event that does lie in that cell."""
+        with b.loop(start, start + slots, "slot") as slot:
+            key = b.load(keys, slot)
+            entry = key.cast(I64) + line_pitch(self.block_slots)
+            # Masks, where a choice would become a branch that cannot be predicted.
+            distance = (b.load(keys, entry) - start.cast(U32)).cast(I64)
+            named = start + (distance & distance - (slot - start) >> 63)
+            differs = 0 - (b.load(keys, named) ^ key).cast(I64) >> 63
+            owner = b.let(named + (slot - named & differs)).cast(U32)
+            b.store(keys, entry, owner)
+            dropped = ((self._no_cell - 1 - key.cast(I64)) >> 63).cast(U32)
+            b.store(owners, slot, owner + (self.block_slots - owner & dropped))

@@ -51,7 +51,8 @@ def from_dense(
     places = np.unravel_index(np.flatnonzero(kept), images.shape[:-1])
     if most is not None and (counts := np.bincount(places[0])).max(initial=0) > most:
         if policy == "error":
-            rule = f"image {counts.argmax()} has {counts.max()} pixels; overflow='first' or 'largest' drops some"
+            rule = f"image {counts.argmax()} has {counts.max()} pixels; "
+            rule += "overflow='first' or 'largest' drops some"
             raise bad_value("max_pixels", max_pixels, rule)
         order = np.arange(len(places[0]))
         if policy == "largest":

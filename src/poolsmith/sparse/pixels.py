@@ -46,7 +46,7 @@ class Pixels:
             for at in np.flatnonzero(keys[1:] == keys[:-1])[:1]:
                 rows = " and ".join(map(str, sorted(order[at : at + 2])))
                 raise PoolValueError(
-                    f"coords has {coords[at].tolist()} twice, in rows {rows}; each pixel may be given once"
+                    f"coords has {coords[at].tolist()} twice, in rows {rows}; give each pixel once"
                 )
         self._hold(keys, coords, features, shape)
 
@@ -135,7 +135,7 @@ class Pixels:
 
 def keys_for(shape: tuple[int, ...]) -> Keys:
     if sum(map(bits_for, shape[:-1])) > MOST_BITS:
-        rule = f"the batch and the sides, each rounded up to a power of two, may multiply to 2**{MOST_BITS} at most"
+        rule = f"the batch and sides, rounded up to powers of two, may multiply to 2**{MOST_BITS}"
         raise bad_value("shape", shape, rule)
     return Keys(shape[1:-1])
 
@@ -176,6 +176,6 @@ def _checked(coords: Any, features: Any, shape: Any) -> tuple[Array, Array, tupl
         )
     whole = (*sizes[: coords.shape[1]], features.shape[1])
     if len(sizes) < coords.shape[1] or sizes not in (whole, whole[:-1]):
-        rule = f"must be the batch, {coords.shape[1] - 1} sides, and then the {features.shape[1]} channels"
+        rule = f"must be the batch, {coords.shape[1] - 1} sides, and then the {whole[-1]} channels"
         raise bad_value("shape", shape, rule)
     return coords, features, whole

@@ -39,7 +39,8 @@ def pool(
         )
     given = kernel, stride, padding, ceil_mode, count_include_pad, divisor, p, rounding, dtype
     plan, shape = _planned((s._shape, s._features.dtype), op, empty, *given)
-    return Pixels._of(*plan.run(dispatcher().launch, s._keys, s._features, shape[0]), shape)
+    keys, coords, features = plan.run(dispatcher().launch, s._keys, s._features)
+    return Pixels._of(keys, coords, features, shape)
 
 
 def global_pool(

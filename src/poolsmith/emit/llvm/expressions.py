@@ -1,7 +1,8 @@
 """Expressions to instructions."""
 
 from poolsmith.emit.llvm import avx512, memory
-from poolsmith.emit.llvm.text import Body, Value, constant, type_name
+from poolsmith.emit.llvm.text import Body, Value, constant, suffix, type_name
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Buffer, Expr, unknown_parts
 from poolsmith.ir.types import BOOL, INDEX, Type
 
@@ -72,6 +73,18 @@ def _compute(body: Body, expr: Expr) -> Value:
             return body.intrinsic("bswap", args[0])
         case "sqrt":
             return body.intrinsic("sqrt", args[0])
+        case "roundeven" | "floor" | "trunc" if body.target.rounds:
+            return body.intrinsic(expr.op, args[0])
+        case "roundeven" | "floor" | "trunc":
+            return evaluate(body, floats.spelled_out(expr.op, expr.args[0]))
+        case "compress":
+            name, rest = (
+                f"llvm.x86.avx512.mask.compress.{suffix(type)}",
+                Value(type, "zeroinitializer"),
+            )
+            return body.pure(type, body.call(type_name(type), name, args[0], rest, args[1]))
+        case "count":
+            return _cast(body, body.intrinsic("ctpop", _as_bits(body, args[0])), type)
         case "mul_add":
             return body.intrinsic("fmuladd", *args)
         case "splat":
@@ -83,15 +96,18 @@ def _compute(body: Body, expr: Expr) -> Value:
         case "select":
             return _select(body, *args)
         case "all":
-            bits = Type("uint", args[0].type.lanes)
-            packed = body.pure(bits, f"bitcast {args[0]} to {type_name(bits)}")
-            return body.pure(type, f"icmp eq {packed}, -1")
+            return body.pure(type, f"icmp eq {_as_bits(body, args[0])}, -1")
         case "mul_high":
             return _multiply_high(body, *args)
         case "min" | "max":
             return _extreme(body, expr.op, *args)
     instruction = _INSTRUCTIONS[expr.op][_COLUMN[args[0].type.kind]]
     return body.pure(type, f"{instruction} {args[0]}, {args[1].name}")
+
+
+def _as_bits(body: Body, flags: Value) -> Value:
+    bits = Type("uint", flags.type.lanes)
+    return body.pure(bits, f"bitcast {flags} to {type_name(bits)}")
 
 
 def _select(body: Body, test: Value, then: Value, otherwise: Value) -> Value:

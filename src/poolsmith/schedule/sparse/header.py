@@ -1,4 +1,4 @@
-"""The words through which sparse kernels and their caller talk. It is every kernel's second buffer."""
+"""The words through which sparse kernels and their caller talk, in each one's second buffer."""
 
 from enum import IntEnum, auto
 

@@ -48,9 +48,9 @@ class States:
         )
         self._lanes = target.vector_bytes // widest
 
-    def vectors(self) -> Iterator[tuple[Expr, int]]:
-        """The first channel and the lanes of each."""
-        return known_run(self._b, self._channels, self._lanes)
+    def vectors(self, entries: int = 1) -> Iterator[tuple[Expr, int]]:
+        """The first element and the lanes of each, over the channels of neighbouring entries."""
+        return known_run(self._b, entries * self._channels, self._lanes)
 
     def read(self, entry: Expr, channel: Expr, lanes: int) -> State:
         return tuple(

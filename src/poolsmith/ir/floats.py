@@ -1,4 +1,4 @@
-"""Signs and whole numbers of float32 and float64, in instructions that every vector unit has."""
+"""Signs and whole numbers of float32 and float64."""
 
 from poolsmith.ir.expr import Expr, select
 from poolsmith.ir.types import Type
@@ -30,14 +30,21 @@ def with_sign_of(x: Expr, sign: Expr) -> Expr:
 
 def nearest(x: Expr) -> Expr:
     """The nearest whole number, with ties to even."""
-    size, whole = magnitude(x), 2.0 ** (digits(x.type) - 1)
-    return select(size < whole, with_sign_of(size + whole - whole, x), x)
-
-
-def trunc(x: Expr) -> Expr:
-    return with_sign_of(floor(magnitude(x)), x)
+    return Expr("roundeven", x.type, (x,))
 
 
 def floor(x: Expr) -> Expr:
-    near = nearest(x)
-    return select(near > x, near - 1, near)
+    return Expr("floor", x.type, (x,))
+
+
+def trunc(x: Expr) -> Expr:
+    return Expr("trunc", x.type, (x,))
+
+
+def spelled_out(op: str, x: Expr) -> Expr:
+    """One of those three, for a machine that has no instruction for it."""
+    size, whole = magnitude(x), 2.0 ** (digits(x.type) - 1)
+    near = select(size < whole, with_sign_of(size + whole - whole, x), x)
+    if op == "trunc":
+        return with_sign_of(spelled_out("floor", size), x)
+    return select(near > x, near - 1, near) if op == "floor" else near
