@@ -22,7 +22,7 @@ _LINE_IN_ORDER, _LINE, _LINE_WRITTEN = 0.7, 1.3, 0.75
 _LONG_STEP, _LONG_STEP_BYTES = 1.25, 1024
 #: From main memory, so many lines and rows of a tile come at full speed; then each doubling of the
 #: lines, and each further row, adds to the price.
-_BEYOND_CACHES_BYTES, _LINES_IN_FLIGHT, _ROWS_IN_FLIGHT = 16 << 20, 32, 8
+_LINES_IN_FLIGHT, _ROWS_IN_FLIGHT = 32, 8
 _CROWDED, _SCATTERED = 1.0, 0.1
 _FIRST_LEVEL_BYTES = 36 << 10
 #: The share of shared cells that come again from afar once a sweep has outgrown that cache.
@@ -117,7 +117,8 @@ class Tally:
         if (step or 0) > _LONG_STEP_BYTES:
             price += _LONG_STEP
         lines = fresh * weights.in_bytes / CACHE_LINE
-        price += self._crowding() if task.in_bytes >= _BEYOND_CACHES_BYTES else 0
+        if step and task.is_far:
+            price += self._crowding()
         written = math.prod(sides) * weights.out_bytes
         self._waiting += lines * price + written * _LINE_WRITTEN / CACHE_LINE
 
@@ -128,7 +129,7 @@ class Tally:
             min(w.size, n * min(w.stride, w.kernel))
             for w, n in zip(task.windows, self._sides, strict=True)
         ]
-        run, rows = 1, weights.loads
+        run, rows = 1, weights.sweeps
         for cells, stride in zip(new[::-1], map(abs, task.in_strides[::-1]), strict=True):
             if (stride - run) * weights.in_bytes <= _LONG_STEP_BYTES:
                 run += (cells - 1) * stride

@@ -68,6 +68,11 @@ def candidates(task: Task) -> Iterator[Lines]:
     axis, lanes = task.pooled[-1], task.weights.lanes
     capacity, height = _BAND_BYTES // sum(task.weights.part_bytes), task.sizes[axis - 1]
     side, *inner = line_sides(task, capacity)
+    if (
+        not task.windows[axis].overlaps
+        and task.windows[axis].reach(side) * math.prod(inner) > 16 * capacity
+    ):
+        return  # Such a line would be a copy of much of the input, for nothing.
     most_rows = max(1, capacity // (task.windows[axis].reach(side) * math.prod(inner)))
     copies = task.variants(axis, side)
     allowance = MOST_INSTRUCTIONS / (2 * copies)

@@ -16,6 +16,7 @@ from poolsmith.target import Target
 
 #: Skewing adds one block and leaves two unaligned, so it takes this many to pay.
 _BLOCKS_TO_SKEW = 8
+_BEYOND_CACHES_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ class Task:
         return [axis.out_stride for axis in self.axes]
 
     @cached_property
-    def in_bytes(self) -> int:
-        """About how many the whole region reads."""
+    def is_far(self) -> bool:
+        """Whether the region reads too much for any cache to hold."""
         axes = zip(self.axes, self.sizes, strict=True)
         cells = (min(a.window.size, a.window.reach(n)) for a, n in axes if a.in_stride)
-        return math.prod(cells) * self.weights.in_bytes
+        return math.prod(cells) * self.weights.in_bytes >= _BEYOND_CACHES_BYTES
 
     @cached_property
     def pooled(self) -> list[int]:

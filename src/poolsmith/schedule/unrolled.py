@@ -38,6 +38,9 @@ _LINES_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Unrolled(Strategy):
+    #: Prefetches are spread through the tile. That splits its code, so it is for large inputs.
+    paced: bool
+
     def specialises(self, task: Task, axis: int) -> bool:
         return True
 
@@ -74,7 +77,9 @@ class Unrolled(Strategy):
             anchored = partial(reader.read, anchors=stage.anchors(tile, cells))
             return _fold_in_order(stage.reducer, task, anchored, numbered)
 
-        bursts = max(1, min(len(outputs), ceil_div(len(prefetches.lines), _LINES_AT_ONCE)))
+        bursts = max(
+            1, min(len(outputs), self.paced * ceil_div(len(prefetches.lines), _LINES_AT_ONCE))
+        )
         for burst in range(bursts):
             prefetches.write(b, burst, bursts)
             share = outputs[burst * len(outputs) // bursts : (burst + 1) * len(outputs) // bursts]
@@ -187,7 +192,7 @@ def _tiling(task: Task, sides: tuple[int, ...], lane_axis: int) -> Unrolled:
         task.lanes_for(reaches[lane_axis:], task.in_strides[lane_axis:]),
         task.lanes_for(sides[lane_axis:], task.out_strides[lane_axis:]),
     )
-    return Unrolled(sides, lane_axis, lanes, _estimate(task, sides, lane_axis, lanes))
+    return Unrolled(sides, lane_axis, lanes, _estimate(task, sides, lane_axis, lanes), task.is_far)
 
 
 def _estimate(task: Task, sides: tuple[int, ...], lane_axis: int, lanes: int) -> Estimate:

@@ -33,6 +33,8 @@ class Weights:
     divides: bool
     #: The loads that go into one vector of states.
     loads: int = 1
+    #: The arrays that are as large as the input.
+    sweeps: int = 1
     #: A cell costs more to read again than to shuffle.
     has_prologue: bool = False
 
@@ -94,6 +96,7 @@ class Weights:
             + price(fusion.epilogue)
             + 2 * loads(inner.at_outputs, inner.out_stride),
             loads=max(1, loads((access.stride for access in inner.at_taps), inner.in_stride)),
+            sweeps=sum(problem.sweeps),
             has_prologue=prologue > 0,
         )
 
