@@ -22,7 +22,7 @@ ROUNDINGS = (
 OVERFLOWS = "AP_WRAP", "AP_SAT", "AP_SAT_ZERO", "AP_SAT_SYM"
 #: Values travel as float64, which holds no more bits than this.
 MOST_WIDTH = 53
-_MOST_INTEGER = 64
+MOST_INTEGER = 64
 _SPELLING = re.compile(r"(?:ap_)?(u?)(fixed|int)\s*<([^<>]*)>", re.IGNORECASE)
 
 
@@ -51,8 +51,8 @@ class Fixed:
                 self.width,
                 f"must be 1 to {MOST_WIDTH}, for float64 to hold each value exactly",
             )
-        if abs(self.integer) > _MOST_INTEGER:
-            raise bad_value("integer", self.integer, f"must lie within ±{_MOST_INTEGER}")
+        if abs(self.integer) > MOST_INTEGER:
+            raise bad_value("integer", self.integer, f"must lie within ±{MOST_INTEGER}")
         if not isinstance(self.signed, bool):
             raise bad_type("signed", self.signed, "must be True or False")
         for name, modes in (("rounding", ROUNDINGS), ("overflow", OVERFLOWS)):

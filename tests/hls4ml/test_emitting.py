@@ -169,3 +169,16 @@ def test_errors_name_their_cause(tmp_path, options, message):
             tmp_path, "avg", 2, 8, **{"slots": 4, "channels": 1} | TYPES | options
         )
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("compiler")
+def test_layers_that_share_their_sizes_or_their_name_are_included_together(tmp_path):
+    layers = [("a", "one", 4), ("a", "two", 4), ("b", "one", 5)]
+    includes = ""
+    for folder, name, slots in layers:
+        design = ps.hls4ml.emit_sparse(
+            tmp_path / folder, "max", 2, 8, slots, 1, data="ap_fixed<8,3>", name=name
+        )
+        includes += f'#include "{design.files[0]}"\n'
+    call = "sparse_pooling_max<ap_fixed<8,3>, ap_fixed<8,3>, int, {}, 1, 8, 8, 2, 2>(0, 0, 0, 0);"
+    assert cpp.library(tmp_path, includes, [call.format(4), call.format(5)])

@@ -130,3 +130,9 @@ def test_its_range():
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ps.PoolError, match=message):
         call()
+
+
+def test_integers_that_float64_would_round_are_refused():
+    assert ps.Fixed(8, 8).quantize(np.array([2**53 - 3])).item() == -3
+    with pytest.raises(ps.PoolError, match="to stay exact"):
+        ps.Fixed(8, 8).quantize(np.array([2**53 + 1]))

@@ -166,3 +166,20 @@ def test_audit_of_the_neutrino_images():
 def test_errors_name_their_cause(arguments, message):
     with pytest.raises(ps.PoolError, match=message):
         ps.hls4ml.sparse_pool(*arguments, **TYPES)
+
+
+def test_an_audit_names_slots_that_repeat_and_values_that_wrap():
+    x = np.zeros((8, 8, 2))
+    x[0, 0], x[5, 5] = (1, 20), (40, 0)
+    types = {"data": "ap_fixed<16,6>", "result": "ap_fixed<32,20>"}
+    report = ps.hls4ml.audit(x, "avg", 2, 20, accum="ap_fixed<30,20>", **types)
+    assert (report.repeated, report.out_of_range, report.arithmetic_error) == (19, 1, 0)
+    assert ps.hls4ml.audit(x, "avg", 2, 20, accum=report.safe_accum, **types).overflows == 0
+
+
+def test_an_audit_needs_no_accumulator_to_advise():
+    report = ps.hls4ml.audit(
+        np.ones((4, 4, 1)), "avg", 2, 8, data="ap_fixed<52,6>", accum="ap_fixed<53,8>"
+    )
+    assert report.safe_accum is None
+    assert "over 53 bits always" in str(report)

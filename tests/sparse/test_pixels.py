@@ -133,3 +133,17 @@ def test_torch_tensors_with_dense_or_sparse_channels(sparse_dims):
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ps.PoolError, match=message):
         call()
+
+
+@pytest.mark.parametrize("stray", [(0, 0, 5, 0), (0, 1, 1, 2), (0, 1, 1, -1)])
+def test_unchecked_torch_indices_are_refused(stray):
+    indices = torch.tensor([(0, 1, 1, 0), stray]).T
+    tensor = torch.sparse_coo_tensor(indices, torch.ones(2), (1, 4, 4, 2), check_invariants=False)
+    with pytest.raises(ps.PoolError, match="lies outside the shape"):
+        ps.sparse.from_torch(tensor)
+
+
+@pytest.mark.parametrize("threshold", [1e6, 10**400])
+def test_infinity_is_above_a_threshold_that_the_dtype_cannot_hold(threshold):
+    x = np.float16([0, 65504, np.inf]).reshape(1, 3, 1)
+    assert ps.sparse.from_dense(x, threshold).coords.tolist() == [[0, 2]]

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.kernels
 def small_chunks(monkeypatch):
     monkeypatch.setattr(planning, "_CHUNK_BYTES", 0)
     monkeypatch.setattr(planning, "_LEAST_CHUNK", 5)
+    monkeypatch.setattr(planning, "_MOST_BYTES", 2000)
 
 
 def random_problem(seed):
@@ -168,3 +169,32 @@ S = ps.sparse.Pixels([[0, 1, 1]], [1.0], (1, 4, 4))
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ps.PoolError, match=message):
         call()
+
+
+def _scattered(shape, pixels):
+    x, rng = np.zeros(shape, np.float32), np.random.default_rng(0)
+    x[tuple(rng.integers(0, shape[:-1], (pixels, len(shape) - 1)).T)] = 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("x", "geometry"),
+    [
+        (_scattered((1, 300, 400, 1), 3000), (101, 1, 50)),
+        (_scattered((2, 60_000, 1), 300), (30_000, 1, 0)),
+        (_scattered((1, 6000, 256), 300), (2000, 1, 0)),
+        (
+            np.concatenate([_scattered((1, 500, 500, 1), 600), np.ones((1, 500, 500, 1))]),
+            (15, 1, 0),
+        ),
+    ],
+)
+def test_heavy_overlap_takes_little_more_memory_than_its_result(x, geometry):
+    s, axes = ps.sparse.from_dense(x), range(1, x.ndim - 1)
+    ps.sparse.pool(s, "sum", *geometry)
+    tracemalloc.start()
+    result = ps.sparse.pool(s, "sum", *geometry)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    support.assert_same(result.to_dense(), ps.sum_pool(x, *geometry, axes=tuple(axes)))
+    assert peak < 4 * (result.features.nbytes + 2 * result.coords.nbytes) + 60e6

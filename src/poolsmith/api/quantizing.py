@@ -6,8 +6,8 @@ import numpy as np
 
 from poolsmith.api.expression import Expression, lazy
 from poolsmith.arrays.host import Array, input_array
-from poolsmith.errors import PoolValueError
-from poolsmith.fixed import Fixed
+from poolsmith.errors import PoolValueError, bad_value
+from poolsmith.fixed import MOST_WIDTH, Fixed
 from poolsmith.graph import elementwise
 from poolsmith.problem import arguments
 
@@ -22,6 +22,10 @@ def float_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
 
 def as_floats(x: Any, name: str) -> Array:
     array = input_array(x, name)
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        for extreme in (array.min(initial=0).item(), array.max(initial=0).item()):
+            if abs(extreme) > 2**MOST_WIDTH:
+                raise bad_value(name, extreme, "integers must lie within ±2**53, to stay exact")
     return array.astype(float_dtype(array.dtype, name), copy=False)
 
 

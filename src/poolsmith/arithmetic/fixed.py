@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from poolsmith.arithmetic.integers import divide
 from poolsmith.arithmetic.rounding import AnyRounding, round_float, rounding_bias
 from poolsmith.errors import PoolValueError
-from poolsmith.fixed import Fixed
+from poolsmith.fixed import MOST_INTEGER, MOST_WIDTH, Fixed
 from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select
 from poolsmith.ir.types import BOOL, F64, I32, I64, Type
@@ -29,7 +29,7 @@ def integer_type(low: int, high: int, target: Target) -> Type:
     if bits > _MOST_BITS:
         raise PoolValueError(
             f"these fixed-point types need {bits} bits on the way, and at most {_MOST_BITS} are "
-            "computed exactly; narrow the accumulator, or bring the binary points closer"
+            "computed exactly; narrow the types, or bring their binary points closer"
         )
     if target.any_width:
         return Type("int" if signed else "uint", bits)
@@ -160,7 +160,9 @@ def quantized(value: Expr, type: Fixed, target: Target) -> Expr:
     return Scaled.from_float(value, type, target).to_float()
 
 
-def narrowest_type(low: int, high: int, fraction: int) -> Fixed:
-    """For codes in [low, high]."""
+def narrowest_type(low: int, high: int, fraction: int) -> Fixed | None:
+    """For codes in [low, high], unless `Fixed` has no such type."""
     width = max(1, max(high, ~low, 0).bit_length() + (low < 0))
-    return Fixed(width, width - fraction, low < 0)
+    width = max(width, fraction - MOST_INTEGER)
+    fits = width <= MOST_WIDTH and width - fraction <= MOST_INTEGER
+    return Fixed(width, width - fraction, low < 0) if fits else None

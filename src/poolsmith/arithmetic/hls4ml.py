@@ -25,7 +25,7 @@ class FixedPooling:
 
     #: "overflows" counts the additions of an average that overflow.
     op: Literal["max", "avg", "overflows"]
-    kernel: Literal["io_parallel", "io_stream", "global_stream", "sparse"]
+    variant: Literal["io_parallel", "io_stream", "global_stream", "sparse"]
     data: Fixed
     accum: Fixed
     result: Fixed
@@ -71,7 +71,7 @@ class FixedPooling:
 class _Arithmetic:
     def __init__(self, pooling: FixedPooling, target: Target) -> None:
         self.pooling, self.target = pooling, target
-        self.streams = pooling.kernel in ("io_stream", "global_stream")
+        self.streams = pooling.variant in ("io_stream", "global_stream")
 
     def element(self, code: Expr) -> Scaled:
         """A stream's kernel converts it to the accumulator's type before all else."""
@@ -97,11 +97,11 @@ class _Maximum(_Arithmetic):
                 )
             value = held.like(most)
             return self.result(
-                value if pooling.kernel == "sparse" else value.converted(pooling.accum)
+                value if pooling.variant == "sparse" else value.converted(pooling.accum)
             )
 
         return Reducer(
-            (const(0 if pooling.kernel == "sparse" else held.low, held.code.type),),
+            (const(0 if pooling.variant == "sparse" else held.low, held.code.type),),
             lambda code: (self.element(code).code,),
             elementwise("max"),
             finish,
@@ -122,7 +122,7 @@ class _Average(_Arithmetic):
         held = Scaled.of(const(0), accum, self.target).rounded(term.fraction, "floor")
         held = replace(held, low=min(held.low, term.low), high=max(held.high, term.high))
         reducer = self.in_order(held)
-        return self.as_a_tree(reducer) if pooling.kernel == "io_stream" else reducer
+        return self.as_a_tree(reducer) if pooling.variant == "io_stream" else reducer
 
     def term(self, code: Expr) -> Scaled:
         """What is added: at the accumulator's resolution, unless the sum decides how it rounds."""
@@ -134,7 +134,7 @@ class _Average(_Arithmetic):
     def mean(self, total: Scaled, divisor: Expr) -> Expr:
         pooling = self.pooling
         total = total.converted(pooling.accum)
-        if pooling.kernel != "sparse":
+        if pooling.variant != "sparse":
             return self.result(total.over(divisor, pooling.taps))
         factor, sides = 1, [side for side in pooling.pool if side > 1]
         for side in sides:
@@ -150,7 +150,7 @@ class _Average(_Arithmetic):
             lambda code: (self.term(code).code.cast(type),),
             elementwise("add"),
             lambda state, divisor: self.mean(total.like(state[0]), divisor),
-            divides=self.pooling.kernel != "sparse",
+            divides=self.pooling.variant != "sparse",
         )
 
     def in_order(self, held: Scaled) -> Reducer:
@@ -180,7 +180,7 @@ class _Average(_Arithmetic):
             finish,
             exact=False,
             ordered=True,
-            divides=self.pooling.kernel != "sparse",
+            divides=self.pooling.variant != "sparse",
         )
 
     def as_a_tree(self, inner: Reducer) -> Reducer:

@@ -38,6 +38,6 @@ def write_files(directory: Any, texts: Mapping[str, str], force: bool) -> tuple[
         Path(directory).mkdir(parents=True, exist_ok=True)
         for path, text in zip(paths, texts.values(), strict=True):
             path.write_text(text, "utf-8", newline="\n")
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise bad_value("directory", str(directory), f"cannot be written: {error}") from error
     return paths

@@ -1,5 +1,6 @@
 """HLS C++ for fixed-point poolings: a header, a top function, a test bench and its vectors."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +40,11 @@ def _by(*sides: int) -> str:
     return "x".join(map(str, sides))
 
 
+def _digest(*facts: object) -> str:
+    """Tells layers apart in the guards of headers, whose names may be alike."""
+    return hashlib.sha256(" ".join(map(str, facts)).encode()).hexdigest()[:12].upper()
+
+
 def _element(pooling: FixedPooling) -> Type:
     return Type("int" if pooling.data.signed else "uint", pooling.data.width)
 
@@ -61,6 +67,8 @@ def sparse_sources(
         "body": print_block(block, _DIALECT, depth=2),
         "summary": f"{_by(*pooling.pool)} sparse {pooling.op} pooling of {_by(*size)} images",
     }
+    signature = pooling.op, pooling.data, pooling.result, fields["accum_type"], fields["sizes"]
+    fields["layer"] = _digest(*signature)
     return _sources("sparse", name, pooling, channels, counts, fields, vectors), counts
 
 
@@ -83,6 +91,7 @@ def dense_sources(
         "summary": f"{_by(rows.kernel, columns.kernel)} {pooling.op} pooling with stride "
         f"{_by(rows.stride, columns.stride)} of {_by(rows.size, columns.size)} images",
     }
+    fields["layer"] = _digest(pooling.data, pooling.result, channels, fields["body"])
     return _sources("dense", name, pooling, channels, counts, fields, vectors), counts
 
 

@@ -27,15 +27,20 @@ class Audit:
     over_budget: Array
     #: Those of them that lie beyond the last whole window, whether or not they got a slot.
     in_partial_windows: Array
+    #: Values that `data` cannot hold, so that they wrap or saturate on the way in.
+    out_of_range: Array
+    #: Slots that repeat an earlier pixel's features, as those of the "tree" variant may.
+    repeated: Array
     #: Additions, in windows that are output, at which the accumulator wrapped or saturated.
     overflows: Array
     #: The greatest difference from the exact pooling of the image as it was given.
     error: Array
     #: That from the exact pooling of what the slots held, which is the arithmetic's share.
     arithmetic_error: Array
-    #: The narrowest accumulator that neither rounds nor overflows on these images; None for max.
+    #: The narrowest accumulator at the resolution of `data` that these images do not overflow.
+    #: It is None for max, and where it would have more than 53 bits.
     narrowest_accum: Fixed | None
-    #: The same for any images whose pixels each take one slot.
+    #: The same for any images.
     safe_accum: Fixed | None
 
     def __str__(self) -> str:
@@ -50,11 +55,13 @@ class Audit:
             f"Active pixels: {self.active.sum():,}, and at most {most:,} in one image",
             counted("Dropped by the budget", self.over_budget),
             counted("Dropped by partial windows", self.in_partial_windows),
+            counted("Values out of range", self.out_of_range),
+            counted("Slots that repeat a pixel", self.repeated),
             counted("Accumulator overflows", self.overflows),
             f"Greatest error: {error:.3g}, and {share:.3g} from arithmetic alone",
         ]
-        if self.safe_accum:
-            both = f"{self.narrowest_accum} here, {self.safe_accum} always"
+        if self.narrowest_accum:
+            both = f"{self.narrowest_accum} here, {self.safe_accum or 'over 53 bits'} always"
             lines.append(f"Narrowest exact accumulator: {both}")
         return "\n".join(lines)
 
@@ -94,7 +101,14 @@ def audit(
     if averages:
         counting = layer._replace(pooling=replace(pooling, op="overflows"))
         overflows += run(counting, features, coords)[0].sum(axis=(1, 2), dtype=np.int64)
-    terms, (low, high) = min(slots, math.prod(pooling.pool)), pooling.data.codes
+    # The tree's unused slots hold the first pixel's other channels, or repeat a whole pixel.
+    may_repeat = variant == "tree" and (channels > 1 or pooling.data.quantize(threshold) < 0)
+    terms, (low, high) = (
+        min(slots, slots if may_repeat else math.prod(pooling.pool)),
+        pooling.data.codes,
+    )
+    held, repeated = _held(features, coords, images.shape, sums=averages)
+    beyond = (images < pooling.data.min) | (images >= pooling.data.max + pooling.data.step)
 
     def per_image(pixels: Array) -> Array:
         return np.bincount(image[pixels], minlength=count).reshape(batch)
@@ -103,15 +117,29 @@ def audit(
         per_image(rank >= 0),
         per_image(rank >= slots),
         per_image(partial),
+        beyond.sum(axis=(1, 2, 3)).reshape(batch),
+        repeated.reshape(batch),
         overflows.reshape(batch),
         error(images),
-        error(flatten(features, coords, (height, width)).reshape(images.shape)),
+        error(held),
         _narrowest(layer, features, cells) if averages else None,
         narrowest_type(low * terms, high * terms, pooling.data.fraction) if averages else None,
     )
 
 
-def _narrowest(layer: SparseLayer, features: Array, cells: Array) -> Fixed:
+def _held(
+    features: Array, coords: Array, shape: tuple[int, ...], sums: bool
+) -> tuple[Array, Array]:
+    """The images that the slots stand for, and how many slots of each land on an earlier one."""
+    image, slot = np.nonzero(features.any(axis=-1))
+    where, held = (image, *(coords[image, slot] - 1).T), np.zeros(shape)
+    np.add.at(held, where, features[image, slot])
+    places = np.unique(np.ravel_multi_index(where, shape[:-1])) // math.prod(shape[1:-1])
+    slots, pixels = (np.bincount(each, minlength=shape[0]) for each in (image, places))
+    return held if sums else flatten(features, coords, shape[1:-1]).reshape(shape), slots - pixels
+
+
+def _narrowest(layer: SparseLayer, features: Array, cells: Array) -> Fixed | None:
     """From the running sums of each window's slots."""
     fraction, (rows, columns) = layer.pooling.data.fraction, layer.cells
     image, slot = np.nonzero((cells <= layer.cells).all(axis=-1))

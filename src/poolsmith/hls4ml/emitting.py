@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from poolsmith.api import calls
 from poolsmith.api.quantizing import real_numbers
 from poolsmith.api.types import Padding, PerAxis
 from poolsmith.arrays.host import Array
@@ -14,7 +15,6 @@ from poolsmith.export import hls
 from poolsmith.export.files import checked_name, write_files
 from poolsmith.fixed import Fixed
 from poolsmith.geometry.window import Window
-from poolsmith.hls4ml.dense import dense_pool
 from poolsmith.hls4ml.layers import dense_layer, sparse_layer
 from poolsmith.hls4ml.pooling import checked_slots, run
 from poolsmith.problem import arguments
@@ -22,6 +22,7 @@ from poolsmith.problem.options import plain
 
 #: No FPGA holds more: the pairs of slots times the channels; and the windows that span one pixel.
 _MOST_PAIRS, _MOST_OPEN_WINDOWS = 1 << 24, 256
+#: The vectors hold two images at least, as text.
 _MOST_PIXELS = 1 << 24
 #: Random vectors have about this many inputs, in 2 to 100 events.
 _RANDOM_INPUTS = 50_000
@@ -122,19 +123,7 @@ def emit_dense(
         if events is None
         else type.quantize(_as_events(real_numbers(events, "events"), shape))
     )
-    pooled = dense_pool(
-        images,
-        op,
-        kernel,
-        stride,
-        padding,
-        data=data,
-        accum=accum,
-        result=result,
-        io_type=io_type,
-        count_pad=count_pad,
-        layout=f"N{layout}",
-    )
+    pooled = calls.call(images, None, *layer.options._replace(layout=f"N{layout}"))
     texts, operators = hls.dense_sources(
         name, layer.pooling, shape[-1], windows, layer.options.count_include_pad, (images, pooled)
     )

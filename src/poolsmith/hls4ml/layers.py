@@ -63,7 +63,7 @@ def slot_count(name: str, value: Any) -> int:
 
 
 def _pooling(
-    op: Any, kernel: Any, types: tuple[Any, Any, Any], taps: int, **more: Any
+    op: Any, variant: Any, types: tuple[Any, Any, Any], taps: int, **more: Any
 ) -> FixedPooling:
     """The types are those of the data, the accumulator and the result."""
     op = "max" if arguments.choice("op", op, ("max", "avg", "mean")) == "max" else "avg"
@@ -74,7 +74,7 @@ def _pooling(
         data if t is None else Fixed.parse(t, name)
         for t, name in zip(types[1:], ("accum", "result"), strict=True)
     )
-    pooling = FixedPooling(op, kernel, data, accum, result, taps, **more)
+    pooling = FixedPooling(op, variant, data, accum, result, taps, **more)
     # Building its arithmetic refuses types that cannot be computed exactly.
     reducer = pooling.over_codes(SSE2)
     reducer.finish(reducer.combine(reducer.identity, reducer.identity), const(taps))

@@ -61,7 +61,9 @@ def input_reduce(
     )
     result = data if result is None else Fixed.parse(result, "result")
     *batch, height, width, channels = images.shape
-    check_fits_memory((*batch, slots, channels + 2), np.dtype(np.float64))
+    check_fits_memory(
+        (*batch, slots, channels + 2), np.dtype(np.float64), "pass fewer events at a time"
+    )
     image, place, rank = active_pixels(images, threshold, data)
     # The tree marks a pixel as taken by zeroing it, which leaves it above a negative threshold.
     repeats = is_tree and data.quantize(threshold) < 0
@@ -105,7 +107,9 @@ def flatten(
     refuse_far(coords)
     refuse_nan(features, "features")
     *batch, slots, channels = features.shape
-    check_fits_memory((*batch, height, width, channels), np.dtype(np.float64))
+    check_fits_memory(
+        (*batch, height, width, channels), np.dtype(np.float64), "pass fewer events at a time"
+    )
     values = (
         features.ravel() if data is None else Fixed.parse(data, "data").quantize(features.ravel())
     )

@@ -21,7 +21,7 @@ from poolsmith.problem.options import remembering
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Layout, Work, make_record
 from poolsmith.schedule.lanes import power_of_two
-from poolsmith.schedule.slots import FEW_SLOTS, Header, Slots
+from poolsmith.schedule.slots import FEW_SLOTS, SlotHeader, Slots
 
 #: For each feature, and for each slot besides.
 _CYCLES = 2
@@ -128,7 +128,7 @@ class SlotsPlan:
     def run(self, features: Array, coords: Array) -> tuple[Array, Array]:
         header, cells = self._header.copy(), np.empty(coords.shape, coords.dtype)
         pooled: Array = self._launch(self._record, features, None, coords, cells, header)
-        if header.item(Header.REFUSED):
+        if header.item(SlotHeader.REFUSED):
             refuse_far(coords)
             refuse_nan(features, "features")
         return pooled, cells

@@ -13,14 +13,16 @@ from poolsmith.problem.spec import Spec
 from poolsmith.runtime.host import memory_bytes
 from poolsmith.runtime.launch import Layout
 
+_USE_OUT = "check the sizes and padding, or pass a memory-mapped array as out="
 
-def check_fits_memory(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
+
+def check_fits_memory(shape: Sequence[int], dtype: np.dtype[Any], advice: str = _USE_OUT) -> None:
     # Overcommitted memory would be granted, and the process killed as the kernel filled it.
     most = memory_bytes() if all(shape) else 1 << 62
     if math.prod(size or 1 for size in shape) * dtype.itemsize > most:
         raise PoolValueError(
             f"a {dtype} array of shape {tuple(shape)} is larger than this machine's memory; "
-            "check the sizes and padding, or pass a memory-mapped array as out="
+            + advice
         )
 
 

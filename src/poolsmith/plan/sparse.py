@@ -1,18 +1,18 @@
 """The launches for a sparse pooling. Pixels go through them in chunks that stay in the cache."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolsmith.geometry.keys import MOST_BITS
 from poolsmith.lock import ENGINE_LOCK
+from poolsmith.plan.chunks import Chunker
 from poolsmith.plan.kernels import Recipe, compiled
-from poolsmith.plan.scratch import borrow, checked_size, give_back, with_room
+from poolsmith.plan.scratch import Array, Shelves, check_size
 from poolsmith.problem.sparse import AxisStep, SparseProblem
-from poolsmith.runtime.host import host_target
+from poolsmith.runtime.host import host_target, memory_bytes
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
 from poolsmith.schedule.sparse.finishing import Finishing
 from poolsmith.schedule.sparse.folding import Folding
@@ -20,18 +20,19 @@ from poolsmith.schedule.sparse.header import Header
 from poolsmith.schedule.sparse.pairing import Pairing
 from poolsmith.schedule.sparse.states import state_arrays
 
-Array = np.ndarray[Any, Any]
-
 _INT64 = np.dtype(np.int64)
-_NO_ROW = 1 << MOST_BITS
 #: What a chunk's entries may take, with about 64 bytes each for keys and pairs.
 _CHUNK_BYTES, _LEAST_CHUNK = 768 << 10, 256
+#: A chunk whose windows overlap so much that one array needs more is halved.
+_MOST_BYTES = 8 << 20
 #: What is set aside for results, beyond the share of those so far.
 _SPARE = 1.125
 
 
 class _Step(NamedTuple):
-    #: The most bytes that any one array needs: so many for each entry, and so many more.
+    holders: int
+    is_first_axis: bool
+    #: The bytes that either array of pairs needs: so many for each pair, and so many more.
     each_bytes: int
     more_bytes: int
     pair: Record
@@ -48,55 +49,78 @@ class SparsePlan:
     def __init__(self, problem: SparseProblem, result: np.dtype[Any]) -> None:
         self._problem, self._result, target = problem, result, host_target()
         with ENGINE_LOCK:
-            state_bytes = [
-                8,
-                *(type.itemsize * each for type, each in state_arrays(problem, target)),
-            ]
-        #: Outputs have their keys, and then these states.
-        self._arrays, widest = len(state_bytes), max(state_bytes)
+            states = [type.itemsize * each for type, each in state_arrays(problem, target)]
+        #: Outputs have their keys, and then the states.
+        self._arrays, self._widest = 1 + len(states), max(8, *states)
         growth = math.prod(step.window.kernel / step.window.stride for step in problem.steps)
-        self._chunk = max(
-            int(_CHUNK_BYTES / (64 + sum(state_bytes)) / max(growth, 1)), _LEAST_CHUNK
-        )
-        self._first_axis, self._steps = AxisStep(problem.steps[0].keys, 0, problem.windows[0]), []
+        pixels = max(int(_CHUNK_BYTES / (72 + sum(states)) / max(growth, 1)), _LEAST_CHUNK)
+        self._chunker = Chunker(AxisStep(problem.steps[0].keys, 0, problem.windows[0]), pixels)
+        self._output_bytes = 16 + 8 * len(problem.windows) + problem.channels * result.itemsize
+        spread = math.prod(window.most_holders for window in problem.windows)
+        #: The result of no more pixels than this fits in memory, wherever they lie.
+        self._safe_pixels = memory_bytes() // (spread * self._output_bytes)
+        self._steps = []
         for step in problem.steps:
-            pairing, spread = Pairing(step, target), step.window.most_holders
-            each, more = pairing.room
-            each_bytes, more_bytes = max(8 * each, widest * spread), max(8 * more, widest)
-            pair, fold = _record(pairing), _record(Folding(problem, step, target))
-            self._steps.append(_Step(each_bytes, more_bytes, pair, pairing.leaves_unsorted, fold))
+            pairing = Pairing(step, target)
+            self._steps.append(
+                _Step(
+                    step.window.most_holders,
+                    step.axis == 0,
+                    8 * pairing.room[0],
+                    8 * pairing.room[1],
+                    _record(pairing),
+                    pairing.leaves_unsorted,
+                    _record(Folding(problem, step, target)),
+                )
+            )
         self._finish = _record(Finishing(problem, target))
 
     def run(self, launch: Callable[..., Any], keys: Array, features: Array) -> Sequence[Array]:
         """The result's keys, coordinates and features. These keys are sorted and distinct."""
+        if len(keys) > self._safe_pixels:
+            check_size(_fewest_outputs(self._problem, keys) * self._output_bytes)
         result: Sequence[Array] = ()
-        done, arrays, scratch = 0, self._arrays, borrow()
-        chunks = self._chunks(keys) if len(keys) > 2 * self._chunk else [(0, len(keys), 0, _NO_ROW)]
-        for start, stop, first_row, stop_row in chunks:
-            header, count = np.array((stop - start, start, first_row, stop_row, done)), stop - start
-            given, at = [keys, features], 2
-            for each_bytes, more_bytes, pair, leaves_unsorted, fold in self._steps:
-                scratch = with_room(scratch, 2 + 2 * arrays, count * each_bytes + more_bytes)
-                outputs, entries, folded = scratch[0], scratch[1], scratch[at : at + arrays]
-                launch(pair, given[0], header, outputs, entries)
-                if leaves_unsorted:
+        done, shelves, waiting = 0, Shelves.borrow(), self._chunker.chunks(keys)[::-1]
+        while waiting:
+            start, stop, first_row, stop_row = chunk = waiting.pop()
+            header = np.array((stop - start, start, first_row, stop_row, done))
+            given, count = [keys, features], stop - start
+            for number, step in enumerate(self._steps):
+                holders = (
+                    min(step.holders, stop_row - first_row) if step.is_first_axis else step.holders
+                )
+                size = count * holders * step.each_bytes + step.more_bytes
+                if size > _MOST_BYTES and (halves := self._chunker.halves(keys, chunk)):
+                    waiting += halves[::-1]
+                    break
+                outputs, entries = shelves.arrays(0, 2, size)
+                launch(step.pair, given[0], header, outputs, entries)
+                if step.leaves_unsorted:
                     order = np.argsort(outputs[: header[Header.COUNT]], kind="stable")
                     outputs, entries = outputs[order], entries[order]
-                launch(fold, outputs, header, entries, *given[1:], *folded)
-                given, at, count = folded, 4 + arrays - at, header.item(Header.COUNT)
-            if not result or done + count > len(result[0]):
-                spare = 1 if stop == len(keys) else len(keys) / max(stop, 1) * _SPARE
-                result = self._grown(result, done, int((done + count) * spare))
-            launch(self._finish, given[0], header, *given[1:], *result)
-            done += count
-        give_back(scratch)
+                size = (count * holders + 1) * self._widest
+                if size > _MOST_BYTES:
+                    size = (_distinct(outputs, header) + 1) * self._widest
+                # Each step reads the states of the one before, so they take turns on two shelves.
+                folded = shelves.arrays(1 + number % 2, self._arrays, size)
+                launch(step.fold, outputs, header, entries, *given[1:], *folded)
+                given, count = folded, header.item(Header.COUNT)
+            else:
+                if not result or done + count > len(result[0]):
+                    room = _room(done + count, stop, len(keys)) if waiting else done + count
+                    result = self._moved(result, done, room)
+                launch(self._finish, given[0], header, *given[1:], *result)
+                done += count
+        shelves.give_back()
+        if 2 * done < len(result[0]):
+            return self._moved(result, done, done)
         return result if done == len(result[0]) else [array[:done] for array in result]
 
-    def _grown(self, old: Sequence[Array], done: int, room: int) -> Sequence[Array]:
+    def _moved(self, old: Sequence[Array], done: int, room: int) -> Sequence[Array]:
         rank, channels = 1 + len(self._problem.windows), self._problem.channels
-        size = room * (8 + 8 * rank + channels * self._result.itemsize)
+        check_size((room + done) * self._output_bytes)
         # Freed apart, they would be returned to the system, and be paged in afresh by each call.
-        block = np.empty(checked_size(size), np.uint8)
+        block = np.empty(room * self._output_bytes, np.uint8)
         new = (
             np.ndarray(room, _INT64, block),
             np.ndarray((room, rank), _INT64, block, 8 * room),
@@ -106,26 +130,30 @@ class SparsePlan:
             array[:done] = earlier[:done]
         return new
 
-    def _chunks(self, keys: Array) -> Iterator[tuple[int, int, int, int]]:
-        """The pixels that each run of rows of outputs reads, and those rows."""
-        step, window = self._first_axis, self._first_axis.window
-        # Neighbouring chunks read the same pixels where windows overlap, so they span several.
-        grain, start, row = max(1, 4 * (window.most_holders - 1)), 0, 0
 
-        def pixels_before(image: int, cell: int) -> int:
-            corner = step.keys.packed([image, min(max(cell, 0), window.size)])
-            return int(keys.searchsorted(corner << step.keys.shift(0)))
+def _distinct(outputs: Array, header: Array) -> int:
+    """How many outputs some pairs have. Each first comes with a key greater than any before."""
+    keys = outputs[header[Header.START] :][: header[Header.COUNT]]
+    return int(np.count_nonzero(np.diff(np.maximum.accumulate(keys), prepend=-1)))
 
-        for probe in range(self._chunk, len(keys) - self._chunk // 2, self._chunk):
-            image, cell, _ = step.keys.split(keys.item(probe), 0)
-            output = min(window.holders(cell)[0], window.count) // grain * grain
-            if (next_row := step.row(image, output)) > row:
-                stop = pixels_before(
-                    image, window.position(output - 1, window.kernel) if output else 0
-                )
-                yield start, stop, row, next_row
-                start, row = pixels_before(image, window.position(output)), next_row
-        yield start, len(keys), row, _NO_ROW
+
+def _fewest_outputs(problem: SparseProblem, keys: Array) -> int:
+    """From one pixel of each tile of a window's size. Along an axis, a window meets two at most."""
+    layout, windows = problem.steps[0].keys, problem.windows
+    cells = [layout.field(keys, axis) for axis in range(len(windows))]
+    tiles = [cell // window.extent for cell, window in zip(cells, windows, strict=True)]
+    chosen = np.unique(layout.packed([layout.field(keys, -1), *tiles]), return_index=True)[1]
+    outputs = np.ones(len(chosen))
+    for cell, window in zip(cells, windows, strict=True):
+        first, stop = window.holders(cell[chosen])
+        outputs *= np.maximum(stop - first, 0)
+    return int(max(outputs.max(initial=0), outputs.sum() / 2 ** len(windows)))
+
+
+def _room(outputs: int, read: int, pixels: int) -> int:
+    """A guess at all the outputs, from those of the pixels read. The rest may be far denser."""
+    alike = max(outputs * pixels / max(read, 1), outputs) * _SPARE
+    return int(min(alike, max(2 * outputs, 10 * pixels)))
 
 
 sparse_plan = lru_cache(maxsize=128)(SparsePlan)

@@ -21,7 +21,7 @@ FEW_SLOTS = 64
 _UNROLL = 4
 
 
-class Header(IntEnum):
+class SlotHeader(IntEnum):
     SLOTS = 0
     EVENTS = auto()
     #: Set if a coordinate is negative or too large, or a feature is NaN.
@@ -30,7 +30,7 @@ class Header(IntEnum):
 
 @dataclass(frozen=True)
 class Slots:
-    """Buffers: features, their results, coordinates, their results, and a `Header`.
+    """Buffers: features, their results, coordinates, their results, and a `SlotHeader`.
 
     `pooling.taps` is the number of slots; or, beyond `FEW_SLOTS`, any bound on it.
     """
@@ -85,12 +85,12 @@ class Slots:
         shelf = Shelf(b, scratch, reducer, lanes, self._states)
         owners = b.view(scratch, self._state_bytes, U32, writable=True)
         keys = b.view(owners, U32.itemsize * line_pitch(self.block_slots), U32, writable=True)
-        slots, events = (b.load(header, field) for field in (Header.SLOTS, Header.EVENTS))
+        slots, events = (b.load(header, field) for field in (SlotHeader.SLOTS, SlotHeader.EVENTS))
         together, totals = b.let(const(self.block_slots) // slots), self.block_slots * channels
 
         def refuse_unless(fine: Expr) -> None:
             with b.when(~all_lanes(fine)):
-                b.store(header, Header.REFUSED, const(1))
+                b.store(header, SlotHeader.REFUSED, const(1))
 
         with b.loop(begin, end, "block") as block:
             first, here = (

@@ -35,10 +35,10 @@ def from_dense(
         overflow: What to do about more: raise an error; keep the first in row-major order; or keep
             the largest, by their greatest magnitude, with NaN greatest and ties going to the first.
     """
-    images, policy = (
-        input_array(images, "images"),
-        arguments.choice("overflow", overflow, ("error", "first", "largest")),
-    )
+    if hasattr(images, "tocoo"):
+        raise bad_type("images", type(images), "is sparse already; from_scipy takes it")
+    images = input_array(images, "images")
+    policy = arguments.choice("overflow", overflow, ("error", "first", "largest"))
     arguments.dtype("images.dtype", images.dtype)
     if images.ndim < 3 or not images.shape[-1]:
         raise bad_value(
@@ -71,9 +71,12 @@ def _above(x: Expression, threshold: Any) -> Expression:
         raise bad_type("threshold", threshold, "must be a number")
     if threshold != threshold:
         raise bad_value("threshold", threshold, "must not be NaN")
-    level: Any = float(threshold)
+    # Nothing may round the level up to infinity, which is above any number.
+    level: Any = max(threshold, -1)
     if x.dtype.kind in "biu":
         x = x.astype(np.uint8) if x.dtype == bool else x
-        level = math.floor(threshold) if abs(level) < 2**65 else level
+        level = math.floor(min(level, 2**64))
+    elif level != math.inf:
+        level = float(min(level, float(np.nextafter(*np.array([np.inf, 0], x.dtype)))))
     above: Expression = ~((x <= level) & (x >= -level))
     return above

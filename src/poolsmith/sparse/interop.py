@@ -41,7 +41,13 @@ def from_torch(tensor: Any) -> Pixels:
         raise bad_type(
             "tensor", type(tensor), "must be a sparse torch tensor; from_dense takes a dense one"
         )
-    coo = tensor.to_sparse_coo().coalesce()
+    coo = tensor.to_sparse_coo()
+    # torch checks no indices by default, and would sum a stray one into another place.
+    for axis, indices in enumerate(input_array(coo._indices(), "tensor")):
+        for stray in indices[(indices < 0) | (indices >= coo.shape[axis])][:1]:
+            rule = f"this index of axis {axis} lies outside the shape {tuple(coo.shape)}"
+            raise bad_value("tensor.indices()", int(stray), rule)
+    coo = coo.coalesce()
     if coo.dense_dim() > 1:
         raise bad_value("tensor.dense_dim()", coo.dense_dim(), "only the channels may be dense")
     places, values = (input_array(part, "tensor") for part in (coo.indices(), coo.values()))

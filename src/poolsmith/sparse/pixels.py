@@ -81,7 +81,7 @@ class Pixels:
 
     def to_dense(self) -> Array:
         """With zeros where no pixel is stored."""
-        check_fits_memory(self._shape, self.dtype)
+        check_fits_memory(self._shape, self.dtype, "pool the pixels further first")
         dense = np.zeros(self._shape, self.dtype)
         dense[tuple(self._coords.T)] = self._features
         return dense
@@ -160,7 +160,8 @@ def _checked(coords: Any, features: Any, shape: Any) -> tuple[Array, Array, tupl
     )
     if coords.shape == (0,):  # An empty list has neither a rank nor a dtype.
         coords = np.empty((0, len(sizes) - 1), np.int64)
-        features = features.reshape(0, sizes[-1]) if features.shape == (0,) else features
+    if features.shape == (0,) and coords.shape == (0, len(sizes) - 1):
+        features = features.reshape(0, sizes[-1])
     if coords.size and coords.dtype.kind not in "iu":
         raise bad_type("coords.dtype", coords.dtype, "must be an integer type")
     if coords.ndim != 2 or coords.shape[1] < 2:

@@ -4,8 +4,8 @@
 //
 // It takes the place of hls4ml's sparse_pooling_${op}. Include it after nnet_sparsepixels.h, or
 // without that. Each layer needs a header of its own, and any number can be included together.
-#ifndef POOLSMITH_${name}_H_
-#define POOLSMITH_${name}_H_
+#ifndef POOLSMITH_${name}_${layer}_H_
+#define POOLSMITH_${name}_${layer}_H_
 
 #include "ap_fixed.h"
 #include "ap_int.h"
@@ -42,6 +42,9 @@ typedef ${hash} ${name}_hash_t;
 void ${name}_top(${name}_data_t features_in[${slots} * ${channels}], ${name}_result_t features_out[${slots} * ${channels}],
     ${name}_hash_t hashes_in[2 * ${slots}], ${name}_hash_t hashes_out[2 * ${slots}]);
 
+// Layers that are alike share this.
+#ifndef POOLSMITH_LAYER_${layer}_
+#define POOLSMITH_LAYER_${layer}_
 namespace poolsmith {
 template <>
 struct sparse_${op}<${name}_data_t, ${name}_result_t, ${accum_type}${sizes}> {
@@ -53,5 +56,6 @@ ${body}
     }
 };
 } // namespace poolsmith
+#endif
 
 #endif

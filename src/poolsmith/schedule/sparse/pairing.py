@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, Expr, const, load, select, shuffle
+from poolsmith.ir.expr import Buffer, Expr, const, load, maximum, minimum, select, shuffle
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import I32, I64
 from poolsmith.problem.sparse import AxisStep
@@ -53,10 +53,10 @@ class Pairing:
 
     @property
     def room(self) -> tuple[int, int]:
-        """The pairs that there must be room for: so many for each entry, and so many more."""
+        """The pairs that there must be room for: so many for each one found, and so many more."""
         window = self.step.window
         levels = (window.kernel - 1).bit_length() if self.merges else 0
-        return (levels + 1) * window.most_holders, 4 * _MOST_LISTS + self._lanes + 2
+        return levels + 1, 4 * _MOST_LISTS + self._lanes + 2
 
     @property
     def _lanes(self) -> int:
@@ -83,21 +83,31 @@ class Pairing:
         # Each entry takes so many neighbouring lanes, for the windows that may hold it.
         holders = window.most_holders if tap is None else 1
         each = min(power_of_two(holders), self._lanes)
-        number = I32 if window.greatest_number + self._lanes <= I32.highest else I64
+        is_chunked = step.axis == 0 and window.overlaps
+        # A chunk may have far fewer rows than span one entry.
+        skips_rows = is_chunked and holders > _MOST_LISTS
+        rows = header[Header.STOP_ROW] - header[Header.FIRST_ROW]
+        wanted = minimum(rows, holders) if skips_rows else const(holders)
+        number = I32 if 2 * window.greatest_number + self._lanes <= I32.highest else I64
         for first, entries in unknown_run(b, header[Header.COUNT], self._lanes // each):
             first, lanes = first + header[Header.START], range(entries * each)
             key = shuffle([load(_KEYS, first, entries)], [lane // each for lane in lanes])
             entry = first + const([lane // each for lane in lanes])
             above, cell, below = step.keys.split(key, step.axis)
-            with b.loop(0, ceil_div(holders, each), "round") as round:
+            with b.loop(0, ceil_div(wanted, each), "round") as round:
                 if tap is None:
                     output, stop = window.holders(cell.cast(number))
+                    if skips_rows:
+                        first_wanted = header[Header.FIRST_ROW] - step.row(above, const(0))
+                        output = maximum(
+                            output, minimum(maximum(first_wanted, 0), window.count).cast(number)
+                        )
                     output += (round * each).cast(number) + const([n % each for n in lanes], number)
                     found = output < stop
                 else:
                     output, found = window.holder(cell.cast(number), tap)
                 row = step.row(above, output.cast(I64))
-                if step.axis == 0 and window.overlaps:
+                if is_chunked:
                     found &= (row >= header[Header.FIRST_ROW]) & (row < header[Header.STOP_ROW])
                 values = {_OUTPUTS: row << step.keys.shift(step.axis) | below, _ENTRIES: entry}
                 b.assign(end, append_kept(b, values, b.read(end), found, self.target))
