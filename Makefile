@@ -10,7 +10,7 @@ NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
 demo: .venv/demo.installed
 	$(BIN)/python examples/photo.py build/demo.png
 
-test: .venv/test.installed
+test: .venv/test.installed .venv/pocl.ready
 	$(PYTEST)
 	cpus=$(NARROWER) && for cpu in $$cpus; do \
 		echo "POOLSMITH_CPU=$$cpu"; POOLSMITH_CPU=$$cpu $(PYTEST) -m kernels || exit 1; \
@@ -22,7 +22,7 @@ lint: .venv/lint.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench.installed .venv/openvino.installed
+bench: .venv/bench.installed .venv/pocl.ready .venv/openvino.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/pip.ready:
@@ -33,6 +33,14 @@ bench: .venv/bench.installed .venv/openvino.installed
 # Without its dependencies, which would bring in usage telemetry.
 .venv/openvino.installed: .venv/pip.ready
 	$(BIN)/python -m pip install --quiet --no-deps openvino
+	touch $@
+
+# The wheel's PoCL cannot compile for processors newer than itself, so conda-forge's then replaces it.
+.venv/pocl.ready: .venv/pip.ready
+	$(BIN)/python -m pip install --quiet "pyopencl[pocl]"
+	$(BIN)/python -m tests.devices.probe || ! command -v micromamba || { \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/pocl" -c conda-forge pocl-cpu && \
+		cp .venv/pocl/etc/OpenCL/vendors/pocl.icd .venv/lib/*/site-packages/pyopencl/.libs/; }
 	touch $@
 
 .venv/%.installed: pyproject.toml .venv/pip.ready

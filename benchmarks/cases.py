@@ -123,7 +123,7 @@ class Case:
             x = np.moveaxis(reduce(combine, taps), 0, axis)
         return x
 
-    def poolsmith(self, x: np.ndarray, threads: int) -> Callable[[], Any]:
+    def poolsmith(self, x: Any, threads: int | None, upstream: Any = None) -> Callable[[], Any]:
         """A call to the public function, which allocates its result."""
         space, op = "DHW"[-self.rank :], self.forward.split("_")[-1]
         layout = f"N{space}C" if self.last else f"NC{space}"
@@ -132,9 +132,8 @@ class Case:
             make, geometry = (
                 (ps.Pool.adaptive, ()) if "adaptive" in self.op else (ps.Pool, (stride, padding))
             )
-            return partial(
-                make(op, kernel, *geometry, layout=layout, threads=threads).grad, x, self.upstream()
-            )
+            operator = make(op, kernel, *geometry, layout=layout, threads=threads)
+            return partial(operator.grad, x, self.upstream() if upstream is None else upstream)
         if "adaptive" in self.op:
             return lambda: ps.adaptive_pool(x, op, kernel, layout=layout, threads=threads)
         if op == "argmax":

@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
         return min(self.peers.values()) / self.ours
 
 
-def _is_right(case: Case, result: np.ndarray, expected: np.ndarray, ours: bool) -> bool:
+def is_right(case: Case, result: np.ndarray, expected: np.ndarray, ours: bool) -> bool:
     if result.shape != expected.shape:
         return False
     if case.op in ("max", "argmax", "adaptive_max"):
@@ -47,7 +47,7 @@ def measure(case: Case, threads: int) -> Outcome:
     x = case.data()
     ours, expected = case.poolsmith(x, threads), case.expected(x)
     results = ours() if case.op == "argmax" else (ours(),)
-    if not _is_right(case, results[-1], expected, ours=True):
+    if not is_right(case, results[-1], expected, ours=True):
         raise SystemExit(f"poolsmith is wrong on {case}")
     # The gradient of an average does not read the input.
     read, hopeless = case.upstream() if case.is_gradient and "avg" in case.op else x, {}
@@ -56,7 +56,7 @@ def measure(case: Case, threads: int) -> Outcome:
         if runner := set_up(case, x, threads):
             if (once := timeit.timeit(runner.run, number=1)) > _HOPELESS_SECONDS:
                 hopeless[name] = once
-            elif _is_right(case, runner.result(), expected, ours=False):
+            elif is_right(case, runner.result(), expected, ours=False):
                 contenders[name] = runner.run
             else:
                 print(f"({name} is left out of {case}: its result is wrong)")

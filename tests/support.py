@@ -1,10 +1,14 @@
 """Test data, and arrays that catch a kernel which strays or skips."""
 
 import ctypes
+import importlib.util
 import mmap
+import os
+import shutil
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import poolsmith as ps
 from tests import oracle
@@ -17,6 +21,17 @@ POISON = 0xA5
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def require(programs=(), packages=()):
+    missing = [name for name in programs if not shutil.which(name)]
+    missing += [name for name in packages if not importlib.util.find_spec(name)]
+    if missing:
+        lacks(" and ".join(missing))
+
+
+def lacks(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def sample(shape, dtype, seed=0, special=0.0):

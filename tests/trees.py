@@ -22,7 +22,8 @@ class Twin(NamedTuple):
 
 
 class Trees:
-    def __init__(self, seed, pool=oracle.pool):
+    def __init__(self, seed, pool=oracle.pool, lazy=ps.lazy):
+        self.lazy = lazy
         self.rng, self.pool = np.random.default_rng(seed), pool
         self.dtypes = [self.pick(support.DTYPES), *[self.pick([np.float32, np.uint8])] * 2]
         self.order = self.pick([None, None, "reversed", "last"])
@@ -47,7 +48,7 @@ class Trees:
             dtype = dtype if dtype.kind == "V" else dtype.newbyteorder(self.pick("<>"))
         x, _ = support.laid_out(shape, dtype, order, steps, None, self.pick([True, False]))
         x[...] = support.sample(shape or 1, dtype.type, self.between(0, 99), 0.01).reshape(shape)
-        return Twin(ps.lazy(x), x.astype(dtype.type))
+        return Twin(self.lazy(x), x.astype(dtype.type))
 
     def tree(self, shape, depth):
         if depth == 0:

@@ -15,6 +15,10 @@ class PoolTypeError(PoolError, TypeError):
     """An argument has a type that cannot be used."""
 
 
+class PoolDeviceError(PoolError, ValueError):
+    """The back end that was asked for is missing, or cannot do this."""
+
+
 def bad_value(name: str, value: object, rule: str) -> PoolValueError:
     return PoolValueError(f"{name}={_brief(value)}: {rule}")
 

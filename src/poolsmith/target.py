@@ -24,6 +24,9 @@ class Target:
     max_keeps_nan: bool = False
     #: An integer may have any number of bits, and each of them costs.
     any_width: bool = False
+    most_lanes: int = 64
+    #: For a GPU, the work-items that run together. Its lanes are scalars, which move for free.
+    work_group: int = 0
 
     @property
     def is_x86(self) -> bool:
@@ -47,4 +50,11 @@ NEON = Target(
     rounds=True,
     max_keeps_nan=True,
 )
+OPENCL_CPU = Target(
+    "opencl", "cpu", vector_bytes=64, registers=32, converts_half=True, rounds=True, most_lanes=16
+)
+OPENCL_GPU = replace(
+    OPENCL_CPU, cpu="gpu", vector_bytes=16, masks=True, permute_bytes=1, work_group=256
+)
+CUDA = replace(OPENCL_GPU, triple="cuda")
 HLS = Target("hls", "fpga", any_width=True)

@@ -1,11 +1,8 @@
-import importlib.util
-import os
-import shutil
-
 import pytest
+
+from tests import support
 
 
 @pytest.fixture
 def compiler():
-    if not (shutil.which("g++") and importlib.util.find_spec("hls4ml")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs g++ and the hls4ml package")
+    support.require(programs=["g++"], packages=["hls4ml"])

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from poolsmith.arrays.devices import session_for
 from poolsmith.arrays.host import Array, input_array, output_array
-from poolsmith.lock import ENGINE_LOCK
+from poolsmith.lock import ENGINE_LOCK, engine
 from poolsmith.plan import layouts, pooling
 from poolsmith.problem import arguments
 from poolsmith.problem.options import Custom, Options, plain
@@ -17,6 +18,8 @@ from poolsmith.quant import Quant
 from poolsmith.runtime.dispatcher import Dispatcher
 from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
+
+_BACKEND = Options._fields.index("backend")
 
 
 @cache
@@ -48,6 +51,10 @@ def least_batch(options: Options, spec: Spec, problem: Problem, x: Layout) -> in
 
 
 def _pool(x: Any, out: Any, *given: Any) -> Any:
+    if (type(x) is not np.ndarray or given[_BACKEND] is not None) and (
+        session := session_for(given[_BACKEND], [x])
+    ):
+        return engine("api.on_device").pool(session, x, out, given)
     native, array = _only_dispatcher(), input_array(x)
     simplified = plain(given)
     if array is not x or simplified is not given:

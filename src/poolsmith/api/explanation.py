@@ -4,28 +4,37 @@ import math
 from typing import Any
 
 from poolsmith.api.dense import layout_of, least_batch
+from poolsmith.api.evaluation import session_of
+from poolsmith.arrays.devices import Session, session_for
 from poolsmith.arrays.host import input_array
 from poolsmith.emit.llvm import print_kernel
 from poolsmith.graph.nodes import Program
 from poolsmith.graph.passes import Piece
 from poolsmith.lock import ENGINE_LOCK
 from poolsmith.plan import layouts
+from poolsmith.plan.devices import aligned_source
 from poolsmith.plan.placing import Placed, placed
 from poolsmith.problem.options import Options
+from poolsmith.problem.problem import Problem
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.compiler import compile_assembly
 from poolsmith.runtime.host import host_target
+from poolsmith.runtime.queue import Queue
 from poolsmith.schedule.choose import choose, rivals
+from poolsmith.schedule.device.choose import choose_for_device
 
 
 def explanation(options: Options, x: Any, code: bool) -> str:
-    source = layout_of(input_array(x))
+    session = session_for(options.backend, [x])
+    source = session.taken(x, "x").layout if session else layout_of(input_array(x))
     spec = Spec.of(options, source.shape, source.dtype)
     shapes = f"{source.dtype} {source.shape} to {spec.out_dtype} {spec.out_shape}"
     heading = f"{_reducer_name(spec)} of {shapes}"
     if 0 in spec.out_shape:
         return f"{heading}\nThe result is empty, so no kernel runs."
     problem = layouts.problem_of(spec, source, layouts.result_layout(spec, source))
+    if session:
+        return f"{heading}\n{_on_device(problem, session.queue, code)}"
     with ENGINE_LOCK:
         target, batch = host_target(), least_batch(options, spec, problem, source)
         schedule, _ = choose(problem, target, batch)
@@ -47,6 +56,18 @@ def explanation(options: Options, x: Any, code: bool) -> str:
     return "\n".join(lines)
 
 
+def _on_device(problem: Problem, queue: Queue, code: bool) -> str:
+    with ENGINE_LOCK:
+        schedule = choose_for_device(problem, queue.target)
+        lines = [
+            f"Schedule: {schedule.describe()}.",
+            f"Launch: {schedule.items(problem.batch):,} work-items, in groups of {schedule.group}.",
+        ]
+        if code:
+            lines += ["", aligned_source(schedule, problem.batch, queue.dialect).text]
+    return "\n".join(lines)
+
+
 def _reducer_name(spec: Spec) -> str:
     method = spec.method
     if method.custom:
@@ -58,7 +79,8 @@ def _counted(count: int, one: str, many: str = "") -> str:
     return f"{count} {one if count == 1 else many or one + 's'}"
 
 
-def of_program(program: Program) -> str:
+def of_program(program: Program, data: list[Any], backend: Any) -> str:
+    session = session_of(program, data, backend)
     passes = placed(program, None)
     numbers = {each.work.target: number for number, each in enumerate(passes, 1)}
     held = sum(math.prod(each.layout.shape) * each.layout.dtype.itemsize for each in passes[:-1])
@@ -67,11 +89,13 @@ def of_program(program: Program) -> str:
     for number, each in enumerate(passes, 1):
         what = "the result" if each is passes[-1] else "a temporary"
         lines += [f"Pass {number} writes {what}, {each.layout.dtype} {each.layout.shape}."]
-        lines += (f"  {line}" for line in _of_pass(program, each, numbers))
+        lines += (f"  {line}" for line in _of_pass(program, each, numbers, session))
     return "\n".join(lines)
 
 
-def _of_pass(program: Program, each: Placed, numbers: dict[int, int]) -> list[str]:
+def _of_pass(
+    program: Program, each: Placed, numbers: dict[int, int], session: Session | None
+) -> list[str]:
     given = [program[node][0] for node in each.work.sources if program[node][0].op == "array"]
     scalars = sum(not step.shape for step in given)
     reads = [
@@ -83,8 +107,6 @@ def _of_pass(program: Program, each: Placed, numbers: dict[int, int]) -> list[st
         if program[node][0].op != "array"
     )
     lines = [f"Reads: {', '.join(reads) or 'nothing'}"]
-    if program[each.work.target][0].op == "unpad":
-        return [*lines, "Adds each pad's gradient to the cell that it repeats, in NumPy"]
     if not each.calls:
         return ["It is empty, so no kernel runs."]
     piece = max(
@@ -96,8 +118,13 @@ def _of_pass(program: Program, each: Placed, numbers: dict[int, int]) -> list[st
         key=lambda p: (p.method.op != "copy", math.prod(a.window.count for a in p.axes)),
     )
     with ENGINE_LOCK:
-        schedule, _ = choose(problem, host_target())
-        lines += [f"Schedule: {schedule.describe()}; {schedule.scratch_bytes:,} bytes of scratch"]
+        if session:
+            lines += [f"Schedule: {choose_for_device(problem, session.queue.target).describe()}"]
+        else:
+            schedule, _ = choose(problem, host_target())
+            lines += [
+                f"Schedule: {schedule.describe()}; {schedule.scratch_bytes:,} bytes of scratch"
+            ]
     return lines + [f"Kernels: {len(each.calls)}, for parts that differ"] * (len(each.calls) > 1)
 
 

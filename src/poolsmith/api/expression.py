@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from poolsmith.api.arithmetic import Arithmetic
-from poolsmith.api.types import AdaptiveOptions, Op, Padding, PadMode, PerAxis, PoolOptions
-from poolsmith.arrays.host import Array, host_array, output_array
+from poolsmith.api.types import AdaptiveOptions, Backend, Op, Padding, PadMode, PerAxis, PoolOptions
+from poolsmith.arrays.devices import session_for
+from poolsmith.arrays.host import Array, host_array
 from poolsmith.errors import PoolTypeError, bad_type
 from poolsmith.graph import borders, gradient, pooling
-from poolsmith.graph.nodes import Node, Program, array_node, flattened, unflattened
+from poolsmith.graph.nodes import Node, Program, array_node, array_step, flattened, unflattened
 from poolsmith.lock import engine
 from poolsmith.problem.options import Adaptive, Global
 
@@ -21,7 +22,13 @@ _WRITERS = np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_d
 
 
 def lazy(x: Any) -> "Expression":
-    return x if isinstance(x, Expression) else Expression(array_node(host_array(x)))
+    return x if isinstance(x, Expression) else Expression(leaf(x))
+
+
+def leaf(x: Any, name: str = "x") -> Node:
+    if type(x) is np.ndarray or not (session := session_for(None, [x])):
+        return array_node(host_array(x, name), name)
+    return Node(array_step(*session.taken(x, name).layout), (), x, x)
 
 
 class Expression(Arithmetic):
@@ -120,16 +127,18 @@ class Expression(Arithmetic):
             gradient.gradient(self._node.args[0], step.detail.options, upstream, ties)
         )
 
-    def eval(self, out: Array | None = None, *, threads: int | None = None) -> Array:
-        """Compute it. `out` may be strided, and may overlap the expression's arrays."""
-        program, data = self._flattened()
-        view = None if out is None else output_array(out, self.shape, self.dtype, "astype()")[...]
-        result: Array = engine("api.evaluation").evaluate(program, data, view, threads)
-        return result if out is None else out
+    def eval(
+        self, out: Any = None, *, threads: int | None = None, backend: Backend | None = None
+    ) -> Any:
+        """Compute it. `out` may be strided, and may overlap the expression's arrays.
 
-    def explain(self) -> str:
+        It runs where its arrays are, or on the `backend` that this or one of its poolings names.
+        """
+        return engine("api.evaluation").evaluate(*self._flattened(), out, threads, backend)
+
+    def explain(self, *, backend: Backend | None = None) -> str:
         """The passes that `eval` would make, and what each has fused. Nothing is compiled."""
-        return str(engine("api.explanation").of_program(self._flattened()[0]))
+        return str(engine("api.explanation").of_program(*self._flattened(), backend))
 
     def _flattened(self) -> tuple[Program, list[Any]]:
         if self._flat is None:
@@ -139,7 +148,7 @@ class Expression(Arithmetic):
     def _other(self, value: Any, name: str = "operand") -> Node:
         if isinstance(value, Arithmetic):
             raise bad_type(name, value, "a reducer's values exist only within its functions")
-        return array_node(host_array(value, name), name)
+        return leaf(value, name)
 
     def _other_function(self, function: Callable[..., Any], args: Any, options: Any) -> Any:
         if function in (np.shape, np.ndim, np.size) and len(args) + len(options) == 1:
@@ -150,7 +159,8 @@ class Expression(Arithmetic):
         return function(*_evaluated(args), **dict(_evaluated(list(options.items()))))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return self.eval() if dtype is None else self.eval().astype(dtype, copy=False)
+        result = host_array(self.eval(), "the expression")
+        return result if dtype is None else result.astype(dtype, copy=False)
 
     def __getitem__(self, index: object) -> NoReturn:
         raise PoolTypeError(
@@ -171,7 +181,7 @@ class Expression(Arithmetic):
 
 
 def _restored(program: Program, data: list[Any]) -> Expression:
-    return Expression(unflattened(program, data))
+    return Expression(unflattened(program, data, leaf))
 
 
 def _evaluated(value: Any) -> Any:

@@ -8,8 +8,18 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from poolsmith.api import calls
-from poolsmith.api.types import Clamp, Compat, Indices, Nan, Op, Padding, PadMode, PerAxis, Rounding
-from poolsmith.arrays.host import Array
+from poolsmith.api.types import (
+    Backend,
+    Clamp,
+    Compat,
+    Indices,
+    Nan,
+    Op,
+    Padding,
+    PadMode,
+    PerAxis,
+    Rounding,
+)
 from poolsmith.lock import engine
 from poolsmith.problem.options import Adaptive, Global, Options, plain
 from poolsmith.quant import Quant
@@ -43,8 +53,9 @@ def pool(
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
     return_indices: Indices = False,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
+    backend: Backend | None = None,
 ) -> Any:
     """Reduce sliding windows of an array.
 
@@ -80,17 +91,20 @@ def pool(
             the pooled axes, "window" for tap numbers.
         out: Where to write the result. It may be strided, and may overlap `x`.
         threads: The most threads to use. It never changes the result.
+        backend: "cpu", "opencl" or "cuda". It defaults to where `x` is. A host array is copied to
+            the device, and its result back.
 
     Returns:
-        `out`, or a new NumPy array in the memory order of `x`; with indices, a pair.
+        `out`, or a new array in the memory order of `x`; with indices, a pair. It is a NumPy array,
+        unless `x` is on a device.
 
     Raises:
         PoolError: An argument is bad. The error is also a `ValueError` or a `TypeError`.
     """
     return calls.call(
         x, out, op, kernel, stride, padding, dilation, axes, layout, ceil_mode, output_size,
-        rounding, clamp, dtype, threads, pad_mode, pad_value, nan, quant, out_quant, compat,
-        return_indices, count_include_pad, divisor, p,
+        rounding, clamp, dtype, threads, backend, pad_mode, pad_value, nan, quant, out_quant,
+        compat, return_indices, count_include_pad, divisor, p,
     )  # fmt: skip
 
 
@@ -115,14 +129,15 @@ def max_pool(
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
     return_indices: Indices = False,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
+    backend: Backend | None = None,
 ) -> Any:
     """The greatest value of each window. See `pool` for the arguments."""
     return calls.call(
         x, out, "max", kernel, stride, padding, dilation, axes, layout, ceil_mode, output_size,
-        rounding, clamp, dtype, threads, pad_mode, pad_value, nan, quant, out_quant, compat,
-        return_indices,
+        rounding, clamp, dtype, threads, backend, pad_mode, pad_value, nan, quant, out_quant,
+        compat, return_indices,
     )  # fmt: skip
 
 
@@ -147,14 +162,15 @@ def min_pool(
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
     return_indices: Indices = False,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
+    backend: Backend | None = None,
 ) -> Any:
     """The least value of each window. See `pool` for the arguments."""
     return calls.call(
         x, out, "min", kernel, stride, padding, dilation, axes, layout, ceil_mode, output_size,
-        rounding, clamp, dtype, threads, pad_mode, pad_value, nan, quant, out_quant, compat,
-        return_indices,
+        rounding, clamp, dtype, threads, backend, pad_mode, pad_value, nan, quant, out_quant,
+        compat, return_indices,
     )  # fmt: skip
 
 
@@ -180,14 +196,15 @@ def avg_pool(
     out_quant: Quant | None = None,
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
-) -> Array:
+    backend: Backend | None = None,
+) -> Any:
     """The mean of each window; for integers, exact and rounded once. See `pool`."""
-    return calls.call(  # type: ignore[no-any-return]
+    return calls.call(
         x, out, "avg", kernel, stride, padding, dilation, axes, layout, ceil_mode, output_size,
-        rounding, clamp, dtype, threads, pad_mode, pad_value, nan, quant, out_quant, compat, False,
-        count_include_pad, divisor,
+        rounding, clamp, dtype, threads, backend, pad_mode, pad_value, nan, quant, out_quant,
+        compat, False, count_include_pad, divisor,
     )  # fmt: skip
 
 
@@ -210,13 +227,14 @@ def sum_pool(
     out_quant: Quant | None = None,
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
-) -> Array:
+    backend: Backend | None = None,
+) -> Any:
     """The sum of each window; for integers, exact and saturated, never wrapped. See `pool`."""
-    return calls.call(  # type: ignore[no-any-return]
+    return calls.call(
         x, out, "sum", kernel, stride, padding, dilation, axes, layout, ceil_mode, output_size,
-        rounding, clamp, dtype, threads, pad_mode, pad_value, nan, quant, out_quant,
+        rounding, clamp, dtype, threads, backend, pad_mode, pad_value, nan, quant, out_quant,
     )  # fmt: skip
 
 
@@ -240,14 +258,15 @@ def lp_pool(
     out_quant: Quant | None = None,
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
-) -> Array:
+    backend: Backend | None = None,
+) -> Any:
     """The p-norm of each window, (sum of |x|**p)**(1/p). See `pool`."""
-    return calls.call(  # type: ignore[no-any-return]
+    return calls.call(
         x, out, "lp", kernel, stride, padding, dilation, axes, layout, ceil_mode, output_size,
-        rounding, clamp, dtype, threads, pad_mode, pad_value, nan, quant, out_quant, None, False,
-        False, None, p,
+        rounding, clamp, dtype, threads, backend, pad_mode, pad_value, nan, quant, out_quant, None,
+        False, False, None, p,
     )  # fmt: skip
 
 
@@ -268,13 +287,15 @@ def global_pool(
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
     return_indices: Indices = False,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
+    backend: Backend | None = None,
 ) -> Any:
     """Reduce the pooled axes whole, and drop them unless `keepdims`. See `pool` for the rest."""
     return calls.call(
         x, out, op, Global, None, 0, 1, axes, layout, False, None, rounding, clamp, dtype, threads,
-        "ignore", 0, nan, quant, out_quant, compat, return_indices, False, divisor, p, keepdims,
+        backend, "ignore", 0, nan, quant, out_quant, compat, return_indices, False, divisor, p,
+        keepdims,
     )  # fmt: skip
 
 
@@ -295,8 +316,9 @@ def adaptive_pool(
     clamp: Clamp | None = None,
     dtype: DTypeLike | None = None,
     return_indices: Indices = False,
-    out: Array | None = None,
+    out: Any = None,
     threads: int | None = None,
+    backend: Backend | None = None,
 ) -> Any:
     """Reduce each pooled axis to `output_size` bins, more than it has cells if need be.
 
@@ -304,7 +326,8 @@ def adaptive_pool(
     """
     return calls.call(
         x, out, op, Adaptive, None, 0, 1, axes, layout, False, output_size, rounding, clamp, dtype,
-        threads, "ignore", 0, nan, quant, out_quant, compat, return_indices, False, divisor, p,
+        threads, backend, "ignore", 0, nan, quant, out_quant, compat, return_indices, False,
+        divisor, p,
     )  # fmt: skip
 
 
@@ -316,15 +339,17 @@ def max_unpool(
     axes: PerAxis | None = None,
     layout: str | None = None,
     threads: int | None = None,
-) -> Array:
+    backend: Backend | None = None,
+) -> Any:
     """Put each value of `y` where its index says, among zeros.
 
     `indices` are those of `return_indices=True`: -1 is skipped, and among duplicates the last wins.
     `input_size` is the size of each pooled axis, or the whole shape of the result.
     """
-    options = Options("max", None, axes=plain(axes), layout=layout, threads=plain(threads))
-    result: Array = engine("api.unpooling").unpool(options, y, indices, input_size, False)
-    return result
+    options = Options(
+        "max", None, axes=plain(axes), layout=layout, threads=plain(threads), backend=backend
+    )
+    return engine("api.unpooling").unpool(options, y, indices, input_size, False)
 
 
 def lazy(x: Any) -> "Expression":

@@ -8,7 +8,6 @@ import numpy as np
 
 from poolsmith.api import calls
 from poolsmith.api.types import AdaptiveOptions, Op, Padding, PerAxis, PoolOptions
-from poolsmith.arrays.host import Array
 from poolsmith.errors import PoolError, PoolTypeError, bad_value
 from poolsmith.lock import engine
 from poolsmith.problem.options import Adaptive, Options, plain
@@ -46,7 +45,7 @@ class Pool:
         kernel: Any = Adaptive
         return cls(op, kernel, output_size=output_size, **options)
 
-    def __call__(self, x: Any, out: Array | None = None, *, threads: int | None = None) -> Any:
+    def __call__(self, x: Any, out: Any = None, *, threads: int | None = None) -> Any:
         """The result, or with `return_indices` the result and the indices."""
         options = self._options if threads is None else self._options._replace(threads=threads)
         return calls.call(x, out, *options)
@@ -58,17 +57,15 @@ class Pool:
         windows = engine("problem.windows").resolve_windows(self._options, checked)
         return tuple(windows[i].count if i in windows else n for i, n in enumerate(checked))
 
-    def grad(self, x: Any, grad_output: Any) -> Array:
+    def grad(self, x: Any, grad_output: Any) -> Any:
         """The gradient for `x`, given that for the result. Of equal extremes, the first gets it."""
-        gradient: Array = engine("api.gradient").gradient(self._options, x, grad_output)
-        return gradient
+        return engine("api.gradient").gradient(self._options, x, grad_output)
 
-    def unpool(self, y: Any, indices: Any, input_size: PerAxis) -> Array:
+    def unpool(self, y: Any, indices: Any, input_size: PerAxis) -> Any:
         """As `max_unpool`, and also for the indices of `return_indices="window"`."""
         if self._options.op not in ("max", "min"):
             raise bad_value("op", self._options.op, "only max and min can be unpooled")
-        result: Array = engine("api.unpooling").unpool(self._options, y, indices, input_size, True)
-        return result
+        return engine("api.unpooling").unpool(self._options, y, indices, input_size, True)
 
     def explain(self, x: Any, *, code: bool = False) -> str:
         """Which schedule and vector width serve `x`, and why; with `code`, the assembly too."""
@@ -85,8 +82,6 @@ class Pool:
 def _checked(options: Options) -> Options:
     """Options are good if some input could take them."""
     arguments, spec = engine("problem.arguments"), engine("problem.spec").Spec
-    if options.threads is not None:
-        arguments.positive("threads", options.threads)
     if options.dtype is not None:
         # A dtype object would not do, as float64's equals None.
         dtype = arguments.dtype("dtype", options.dtype)

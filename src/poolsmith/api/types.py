@@ -16,6 +16,7 @@ Nan: TypeAlias = Literal["propagate", "skip"]
 Rounding: TypeAlias = Literal["half_even", "half_away", "half_up", "floor", "trunc"]
 Compat: TypeAlias = Literal["litert", "torch", "onnxruntime", "acl"]
 Clamp: TypeAlias = tuple[float | None, float | None]
+Backend: TypeAlias = Literal["cpu", "opencl", "cuda"]
 Indices: TypeAlias = bool | Literal["window"]
 
 
@@ -33,6 +34,7 @@ class AdaptiveOptions(TypedDict, total=False):
     dtype: DTypeLike | None
     return_indices: Indices
     threads: int | None
+    backend: Backend | None
 
 
 class PoolOptions(AdaptiveOptions, total=False):

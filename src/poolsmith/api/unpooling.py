@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from poolsmith.api.dense import dispatcher, layout_of, thread_count
+from poolsmith.arrays.devices import session_for
 from poolsmith.arrays.host import Array, input_array
+from poolsmith.arrays.kinds import backend_of
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.geometry.window import Window
-from poolsmith.lock import ENGINE_LOCK
+from poolsmith.lock import ENGINE_LOCK, engine
 from poolsmith.plan.kernels import compiled
 from poolsmith.plan.layouts import check_fits_memory
 from poolsmith.plan.pooling import BYTES_PER_CYCLE
@@ -26,33 +28,65 @@ from poolsmith.schedule.scatter import Scatter
 _OUTSIDE = -2
 
 
-def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool) -> Array:
-    y, indices, input_size = input_array(y, "y"), input_array(indices, "indices"), plain(input_size)
-    arguments.dtype("y.dtype", y.dtype)
-    if indices.dtype.kind not in "iu":
-        raise bad_type("indices.dtype", indices.dtype, "must be an integer type")
-    if indices.shape != y.shape:
-        raise bad_value("indices.shape", indices.shape, f"must be the shape of y, {y.shape}")
+def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool) -> Any:
+    session, threads = session_for(options.backend, [y, indices]), thread_count(options.threads)
+    y = session.taken(y, "y") if session else input_array(y, "y")
+    is_readable = backend_of(indices) == "cpu"
+    indices = (
+        session.taken(indices, "indices")
+        if session and not is_readable
+        else input_array(indices, "indices")
+    )
+    values, named = y.layout if session else y, indices if is_readable else indices.layout
+    arguments.dtype("y.dtype", values.dtype)
+    if named.dtype.kind not in "iu":
+        raise bad_type("indices.dtype", named.dtype, "must be an integer type")
+    if named.shape != values.shape:
+        raise bad_value("indices.shape", named.shape, f"must be the shape of y, {values.shape}")
+    input_size = plain(input_size)
     lengths = [len(sizes) for sizes in (options.kernel, input_size) if arguments.is_sequence(sizes)]
-    entries = lengths[0] if lengths else None
-    axes = pooled_axes(y.ndim, options.axes, options.layout, entries)
-    shape = _full_shape(y.shape, axes, input_size)
-    check_fits_memory(shape, y.dtype)
-    axes.sort()
-    if indices.dtype.kind == "u":
+    axes = pooled_axes(len(values.shape), options.axes, options.layout, next(iter(lengths), None))
+    shape = _full_shape(values.shape, axes, input_size)
+    check_fits_memory(shape, values.dtype)
+    windows = {axis: Window(shape[axis], values.shape[axis]) for axis in axes}
+    if named.dtype.kind == "u":
         if not knows_windows:
             rule = "these are window indices, which only Pool.unpool can place"
-            raise bad_type("indices.dtype", indices.dtype, rule)
-        indices = _from_tap_numbers(indices, resolve_windows(options, shape))
-    cells = math.prod(shape[axis] for axis in axes)
+            raise bad_type("indices.dtype", named.dtype, rule)
+        windows = _matching(resolve_windows(options, shape), values.shape)
+    if is_readable:
+        indices = _flat(indices, windows)
+    zero = _zero(options, values.dtype)
+    if session:
+        indices = session.taken(indices, "indices")
+        return engine("api.on_device").scatter(session, y, indices, shape, windows, zero)
+    return _scatter(y, indices, shape, sorted(axes), zero, threads)
+
+
+def _zero(options: Options, dtype: np.dtype[Any]) -> int:
+    quant = options.out_quant or options.quant
+    if quant and dtype.kind not in "iu":
+        raise bad_type("y.dtype", dtype, "a quantized operator's results are integer codes")
+    return quant.zero_point if quant else 0
+
+
+def _matching(windows: dict[int, Window], counts: tuple[int, ...]) -> dict[int, Window]:
+    for axis, window in windows.items():
+        if window.count != counts[axis]:
+            rule = f"gives {window.count} windows along axis {axis}; y has {counts[axis]}"
+            raise bad_value("input_size", window.size, rule)
+    return windows
+
+
+def _flat(indices: Array, windows: dict[int, Window]) -> Array:
+    """Checked positions within the pooled axes."""
+    if indices.dtype.kind == "u":
+        indices = _from_tap_numbers(indices, windows)
+    cells = math.prod(window.size for window in windows.values())
     for extreme in (indices.min(initial=-1), indices.max(initial=-1)):
         if not -1 <= extreme < cells:
             raise bad_value("indices", int(extreme), f"must be -1 or lie in [0, {cells})")
-    quant = options.out_quant or options.quant
-    if quant and y.dtype.kind not in "iu":
-        raise bad_type("y.dtype", y.dtype, "a quantized operator's results are integer codes")
-    zero = quant.zero_point if quant else 0
-    return _scatter(y, indices, shape, axes, zero, thread_count(options.threads))
+    return indices
 
 
 def _full_shape(shape: tuple[int, ...], axes: list[int], input_size: Any) -> tuple[int, ...]:
@@ -73,10 +107,6 @@ def _from_tap_numbers(numbers: Array, windows: dict[int, Window]) -> Array:
     taps = math.prod(window.kernel for window in windows.values())
     if (most := numbers.max(initial=0, where=named)) >= taps:
         raise bad_value("indices", int(most), f"a window has only {taps} taps")
-    for axis, window in windows.items():
-        if window.count != numbers.shape[axis]:
-            rule = f"gives {window.count} windows along axis {axis}; y has {numbers.shape[axis]}"
-            raise bad_value("input_size", window.size, rule)
     counts = [size if axis in windows else 1 for axis, size in enumerate(numbers.shape)]
     if math.prod(counts) * taps <= numbers.size and numbers.ndim < MOST_AXES:
         # Channels share their windows, so each tap of each window is worked out once.
@@ -102,9 +132,8 @@ def _cells(numbers: Array, windows: dict[int, Window], rank: int) -> Array:
     for axis, window in sorted(windows.items(), reverse=True):
         outputs = np.arange(window.count).reshape(-1, *[1] * (rank - 1 - axis))
         numbers, tap = np.divmod(numbers, window.kernel)
-        (first, stop), cell = window.taps(outputs), window.position(outputs) + tap * window.dilation
-        inside = inside & (tap >= first) & (tap < stop) & window.is_real(cell)
-        flat, weight = flat + window.source(cell) * weight, weight * window.size
+        cell, exists = window.tap_source(outputs, tap)
+        inside, flat, weight = inside & exists, flat + cell * weight, weight * window.size
     return np.where(inside, flat, _OUTSIDE)
 
 

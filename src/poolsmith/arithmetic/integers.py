@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from poolsmith.geometry.window import ceil_div
-from poolsmith.ir.expr import Expr, const, maximum, minimum, multiply_high, select
+from poolsmith.ir import floats
+from poolsmith.ir.expr import Expr, const, maximum, minimum, multiply_high, select, small_quotient
 from poolsmith.ir.types import F32, F64, I16, I32, I64, U16, U32, U64, Type
 
 
@@ -83,7 +84,7 @@ class Integer:
         """A carried number as a float32 if that is asked for and exact, or else as a float64."""
         *lower, top = self.limbs
         bound = max(self.high, -self.low)
-        value = _to_float(top, F32 if at_least == F32 and bound <= 1 << 24 else F64, bound)
+        value = floats.of_integer(top, F32 if at_least == F32 and bound <= 1 << 24 else F64, bound)
         for limb in reversed(lower):
             value = value * float(1 << self.width) + limb.cast(F64)
         return value
@@ -124,11 +125,6 @@ class Accumulator:
         return Integer(limbs, self.low, self.high, self.width).carried()
 
 
-def _to_float(value: Expr, to: Type, bound: int) -> Expr:
-    # Every vector unit converts int32; few convert anything else.
-    return (value.cast(I32) if bound <= I32.highest else value).cast(to)
-
-
 def divide(value: Expr, divisor: Expr, bound: int) -> Expr:
     """value // divisor for a value in [0, bound], by the cheapest exact route."""
     type, known = value.type, divisor.values
@@ -141,8 +137,5 @@ def divide(value: Expr, divisor: Expr, bound: int) -> Expr:
         if all(n > 1 and (-(1 << 16) % n) * bound < 1 << 16 for n in known):
             return multiply_high(value.cast(U16), const(factors, U16)).cast(type)
     if bound < 1 << 53 and not (known and type.bits <= 32):
-        # A quotient short of an integer is short by more than the float can lose in rounding.
-        real = F32 if bound < 1 << 24 else F64
-        quotient = _to_float(value, real, bound) / divisor.cast(real)
-        return quotient.cast(I32 if bound <= I32.highest else I64).cast(type)
+        return small_quotient(value, divisor.cast(type), bound)
     return (value.cast(unsigned) // divisor.cast(unsigned)).cast(type)

@@ -3,11 +3,13 @@
 import math
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from poolsmith.arrays.kinds import backend_of
 from poolsmith.errors import PoolError, PoolTypeError, PoolValueError, bad_type, bad_value
 
 Array: TypeAlias = NDArray[Any]
@@ -28,6 +30,8 @@ def input_array(x: Any, name: str = "x") -> Array:
 def _converted(x: Any, name: str) -> Array:
     if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
         raise PoolTypeError(f"{name} is a lazy Dask collection; compute() it if it fits in memory")
+    if (backend := backend_of(x)) != "cpu":
+        raise PoolTypeError(f"{name} is in {backend} memory, and this runs only on the CPU")
     try:
         converted = _as_numpy(x)
     except PoolError:
@@ -44,22 +48,27 @@ def output_array(
 ) -> Array:
     if not isinstance(out, np.ndarray):
         raise bad_type("out", type(out), "must be a NumPy array")
+    check_output(out, shape, dtype, chooser)
+    if not out.flags.writeable:
+        raise PoolValueError("out is read-only: it must be writable")
+    if type(out) is not np.ndarray:
+        _refuse_masks("out", out)
+    return np.asarray(out)
+
+
+def check_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], chooser: str) -> None:
+    """Of an array, or of its layout."""
     if out.shape != shape:
         raise bad_value("out.shape", out.shape, f"must be the result's shape, {shape}")
     if out.dtype != dtype and out.dtype.name != dtype.name:
         rule = f"must be the result's dtype, {dtype.name}; {chooser} chooses another"
         raise bad_type("out.dtype", out.dtype, rule)
-    if not out.flags.writeable:
-        raise PoolValueError("out is read-only: it must be writable")
     if (
         0 in out.strides
-        and out.size
+        and all(shape)
         and any(n > 1 and step == 0 for n, step in zip(shape, out.strides, strict=True))
     ):
         raise bad_value("out.strides", out.strides, "each result needs an element of its own")
-    if type(out) is not np.ndarray:
-        _refuse_masks("out", out)
-    return np.asarray(out)
 
 
 def _as_numpy(x: Any) -> Array:
@@ -78,12 +87,18 @@ def _bfloat16_tensor(tensor: Any, torch: Any) -> Array:
     """NumPy has no bfloat16 of its own, so neither protocol carries one."""
     if tensor.requires_grad:
         raise PoolTypeError("x requires a gradient, which a NumPy result would lose; use detach()")
-    try:
-        import ml_dtypes
-    except ImportError:
-        raise PoolTypeError("x is bfloat16, which needs the ml_dtypes package") from None
-    array: Array = np.asarray(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+    array: Array = np.asarray(tensor.view(torch.int16)).view(torch_dtype(tensor.dtype, "x"))
     return array
+
+
+def torch_dtype(dtype: Any, name: str) -> np.dtype[Any]:
+    spelled = str(dtype).removeprefix("torch.")
+    try:
+        return np.dtype(import_module("ml_dtypes").bfloat16 if spelled == "bfloat16" else spelled)
+    except ImportError:
+        raise PoolTypeError(f"{name} is bfloat16, which needs the ml_dtypes package") from None
+    except TypeError:
+        raise bad_type(f"{name}.dtype", dtype, "cannot be pooled") from None
 
 
 def _refuse_masks(name: str, value: object) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from poolsmith.arithmetic.hls4ml import FixedPooling
 from poolsmith.arrays.host import Array
 from poolsmith.emit.c import dialects
-from poolsmith.emit.c.printer import print_block
+from poolsmith.emit.c.statements import print_block
 from poolsmith.export.files import filled
 from poolsmith.geometry.window import Window
 from poolsmith.ir.census import Census, census

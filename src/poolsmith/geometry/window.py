@@ -66,13 +66,18 @@ class Window:
         """A bound on every number in the formulas here."""
         return self.reach(self.count) + 4 * self.size + 2 * self.before + self.after + self.dilation
 
+    @property
+    def period(self) -> int:
+        """That of pads which wrap or mirror."""
+        return {"wrap": self.size, "symmetric": 2 * self.size}.get(self.fill, 2 * self.size - 2)
+
     def source(self, cell: Number) -> Number:
         """The input cell that a cell of `data` repeats. For a constant pad, it is the nearest."""
         if not self.filled:
             return cell
         if self.fill in ("edge", "constant") or self.size == 1:
             return maximum(minimum(cell, self.size - 1), 0)
-        period = {"wrap": self.size, "symmetric": 2 * self.size}.get(self.fill, 2 * self.size - 2)
+        period = self.period
         ahead = cell + ceil_div(self.before, period) * period
         turn = ahead - ahead // period * period
         return (
@@ -84,6 +89,11 @@ class Window:
     def is_real(self, cell: Number) -> Any:
         """Whether a cell of `data` lies outside the constant pads."""
         return (cell >= 0) & (cell < self.size) if self.fill == "constant" else True
+
+    def tap_source(self, output: Number, tap: Number) -> tuple[Number, Any]:
+        """The input cell that a tap reads, and whether it reads one."""
+        (first, stop), cell = self.taps(output), self.position(output) + tap * self.dilation
+        return self.source(cell), (tap >= first) & (tap < stop) & self.is_real(cell)
 
     def cellwise(self) -> "Window":
         """A window of one tap on each cell of `data`."""

@@ -15,6 +15,7 @@ from poolsmith.graph.borders import border_step
 from poolsmith.graph.elementwise import apply, cast, where
 from poolsmith.graph.nodes import Node, array_node, step_of
 from poolsmith.graph.pooling import pool_with
+from poolsmith.graph.unpadding import folded_back
 from poolsmith.problem import arguments
 from poolsmith.problem.options import Narrow, Options
 from poolsmith.problem.positions import position_weights
@@ -72,7 +73,7 @@ def _through_repeated_pads(
     counts = tuple(window.count for window in windows.values())
     unpadded = options._replace(padding=0, pad_mode="ignore", output_size=counts)
     whole = gradient(padded, unpadded, upstream, ties)
-    return Node(step_of("unpad", x.shape, x.dtype, padded.step.detail), (whole,))
+    return reduce(lambda node, axis: folded_back(node, axis, pads[axis]), pads, whole)
 
 
 def _anchor(node: Node) -> Node:

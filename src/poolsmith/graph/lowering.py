@@ -13,7 +13,7 @@ from poolsmith.problem.fusion import POOLED
 Paths: TypeAlias = tuple[Path, ...]
 
 #: These are in memory by the time that a formula needs them.
-STORED = ("array", "pool", "gather", "unpad")
+STORED = ("array", "pool", "gather")
 
 
 class Read(NamedTuple):

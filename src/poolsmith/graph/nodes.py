@@ -1,5 +1,6 @@
 """The nodes of an expression, and the flat program that a whole expression comes to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +26,7 @@ class Step:
     |---|---|
     | "array" | `Stored` |
     | a ufunc, "where", "cast", a `Fixed` | The formats of the operands and of the result |
-    | "pad", "crop", "unpad" | A one-tap window for each axis |
+    | "pad", "crop" | A one-tap window for each axis |
     | "pool" | `pooling.Pooling` |
     | "gather" | `gradient.Gathering` |
     | "position" | What a step along each axis adds to it |
@@ -132,10 +133,10 @@ def flattened(*roots: Node) -> tuple[Program, list[Any], list[int]]:
     return tuple(program), data, [numbers[root] for root in roots]
 
 
-def unflattened(program: Program, data: list[Any]) -> Node:
+def unflattened(program: Program, data: list[Any], leaf: Callable[[Any], Node]) -> Node:
     """Over arrays that may lie otherwise than the program says, as copies do."""
     nodes: list[Node] = []
     for (step, args), array in zip(program, data, strict=True):
         operands = tuple(nodes[arg] for arg in args)
-        nodes.append(array_node(array) if step.op == "array" else Node(step, operands))
+        nodes.append(leaf(array) if step.op == "array" else Node(step, operands))
     return nodes[-1]

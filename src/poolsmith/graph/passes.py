@@ -39,7 +39,7 @@ class Piece(NamedTuple):
 
 class Pass(NamedTuple):
     target: int
-    #: In the order in which they must run. There are none for an "unpad", or an empty result.
+    #: In the order in which they must run. There are none for an empty result.
     pieces: tuple[Piece, ...]
     #: The arrays that it reads, and the targets of earlier passes.
     sources: frozenset[int]
@@ -51,12 +51,10 @@ def passes(program: Program) -> list[Pass]:
     while wanted:
         target = max(wanted)
         wanted.remove(target)
-        step, args = program[target]
         pieces: tuple[Piece, ...] = ()
-        if step.op != "unpad" and all(step.shape):
+        if all(program[target][0].shape):
             pieces = _Cutter(program, target, cuts - {target}, beneath).pieces(wanted)
         sources = {read.node for piece in pieces for read in piece.reads if read.gives == "element"}
-        sources |= set(args if step.op == "unpad" else ())
         found.append(Pass(target, pieces, frozenset(sources)))
         wanted |= {node for node in sources if program[node][0].op != "array"}
     return found[::-1]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolsmith.graph.nodes import Node, Step
-from poolsmith.problem import arguments
 from poolsmith.problem.options import Options, remembering
 from poolsmith.problem.spec import Spec
 
@@ -36,8 +35,6 @@ def _given_steps(x: Step, op: Any, geometry: Any, *named: Any) -> list[Step]:
 
 def _steps(shape: tuple[int, ...], dtype: np.dtype[Any], options: Options) -> list[Step]:
     spec = Spec.of(options, shape, dtype)
-    if options.threads is not None:
-        arguments.positive("threads", options.threads)
     plain = replace(spec, method=replace(spec.method, indices=None))
     steps = [Step("pool", spec.out_shape, np.dtype(spec.out_dtype.type), Pooling(plain, options))]
     if spec.method.indices:

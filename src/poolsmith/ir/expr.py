@@ -195,6 +195,14 @@ def binary(op: str, left: Operand, right: Operand) -> Expr:
     return Expr(op, type, (a, b))
 
 
+def split_constant(index: Expr) -> tuple[Expr | None, int]:
+    """The part of an integer that varies, if any does, and the constant that is added to it."""
+    if index.values:
+        return None, index.values[0]
+    has_term = index.op == "add" and index.args[1].values
+    return (index.args[0], index.args[1].values[0]) if has_term else (index, 0)
+
+
 #: Formulas that are written once serve compile time, tables and run time.
 Number = TypeVar("Number", int, NDArray[np.int64], Expr)
 
@@ -254,6 +262,12 @@ def compress(value: Expr, kept: Expr) -> Expr:
 def multiply_high(a: Expr, b: Expr) -> Expr:
     """The upper half of the double-width product of unsigned integers."""
     return binary("mul_high", a, b)
+
+
+def small_quotient(a: Expr, b: Expr, bound: int) -> Expr:
+    """a // b, where a lies in [0, bound] and that is below 2**53, so that floats may find it."""
+    a, b = _unify(a, b)
+    return Expr("small_quotient", a.type, (a, b), bound)
 
 
 def shuffle(sources: Sequence[Expr], picks: Sequence[int]) -> Expr:

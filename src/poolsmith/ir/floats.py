@@ -1,7 +1,7 @@
 """Signs and whole numbers of float32 and float64."""
 
 from poolsmith.ir.expr import Expr, select
-from poolsmith.ir.types import Type
+from poolsmith.ir.types import F32, F64, I32, I64, Type
 
 
 def bits_of(x: Expr) -> Expr:
@@ -41,8 +41,21 @@ def trunc(x: Expr) -> Expr:
     return Expr("trunc", x.type, (x,))
 
 
+def of_integer(value: Expr, to: Type, bound: int) -> Expr:
+    # Every vector unit converts int32; few convert anything else.
+    return (value.cast(I32) if bound <= I32.highest else value).cast(to)
+
+
+def quotient(a: Expr, b: Expr, bound: int) -> Expr:
+    """A `small_quotient`, for a machine that divides vectors of floats but not of integers."""
+    # A quotient short of an integer is short by more than the float can lose in rounding.
+    real = F32 if bound < 1 << 24 else F64
+    exact = of_integer(a, real, bound) / b.cast(real)
+    return exact.cast(I32 if bound <= I32.highest else I64).cast(a.type)
+
+
 def spelled_out(op: str, x: Expr) -> Expr:
-    """One of those three, for a machine that has no instruction for it."""
+    """ "roundeven", "floor" or "trunc", for a machine that has no instruction for it."""
     size, whole = magnitude(x), 2.0 ** (digits(x.type) - 1)
     near = select(size < whole, with_sign_of(size + whole - whole, x), x)
     if op == "trunc":

@@ -37,7 +37,7 @@ class Placed(NamedTuple):
     calls: tuple[Call, ...]
 
 
-def placed(program: Program, out: Layout | None) -> list[Placed]:
+def placed(program: Program, out: Layout | None, writes_anywhere: bool = False) -> list[Placed]:
     """The last pass has the layout of `out` if it can write there."""
     work, orders = {each.target: each for each in passes(program)}, _Orders(program)
     stored: dict[int, Stored] = {}
@@ -54,7 +54,7 @@ def placed(program: Program, out: Layout | None) -> list[Placed]:
         )
         order = orders.add(node, cores[:1])
         if node in work:
-            fits = out and node == len(program) - 1 and is_in_order(out, order)
+            fits = out and node == len(program) - 1 and (writes_anywhere or is_in_order(out, order))
             layout = out if out and fits else dense_layout(step.dtype, step.shape, order)
             strides = [stride // step.dtype.itemsize for stride in layout.strides]
             placer = _Placer(program, stored, order, strides, step.dtype)
@@ -67,6 +67,12 @@ def placed(program: Program, out: Layout | None) -> list[Placed]:
             )
             stored[node] = Stored(tuple(strides))
     return found
+
+
+def last_uses(passes: Sequence[Placed]) -> list[list[int]]:
+    """For each pass, the nodes that no later one reads."""
+    last_reader = {source: each for each in passes for source in each.work.sources}
+    return [[n for n in each.work.sources if last_reader[n] is each] for each in passes]
 
 
 class _Orders:
@@ -127,11 +133,11 @@ class _Placer:
         leads = [r for r in at_taps if _spans(self._strides(r, rank), sizes, order)][:1]
         at_taps.sort(key=lambda read: read not in leads)
         guide = self._strides(leads[0], rank) if leads else dense_strides(sizes, order)
-        operands = (
-            (tuple(self._operand(piece, read) for read in reads))
+        taps, outputs, once = (
+            tuple(self._operand(piece, read) for read in reads)
             for reads in (at_taps, at_outputs, uniform)
         )
-        fusion = Fusion(piece.prologue, piece.epilogue, *operands)
+        fusion = Fusion(piece.prologue, piece.epilogue, taps, outputs, once)
 
         axes = []
         for i, window in enumerate(piece.windows):

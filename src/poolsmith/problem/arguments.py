@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 #: Bounds every size, and the taps of a whole window, so that positions and sums fit in 64 bits.
 LIMIT = 1 << 48
+BACKENDS = "cpu", "opencl", "cuda"
 
 
 def is_sequence(value: object) -> bool:

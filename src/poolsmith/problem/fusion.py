@@ -34,6 +34,8 @@ class Fusion:
     at_outputs: tuple[Operand, ...]
     #: Read once.
     uniform: tuple[Operand, ...]
+    #: The table, if it is known now. It is then no buffer.
+    starts: tuple[int, ...] = ()
 
     @property
     def operands(self) -> list[Operand]:

@@ -56,6 +56,7 @@ class Options(NamedTuple):
     clamp: Any = None
     dtype: Any = None
     threads: Any = None
+    backend: Any = None
     pad_mode: Any = "ignore"
     pad_value: Any = 0
     nan: Any = "propagate"

@@ -41,6 +41,10 @@ class Spec:
     @staticmethod
     def of(options: Options, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Spec":
         arguments.dtype("x.dtype", dtype)
+        if options.threads is not None:
+            arguments.positive("threads", options.threads)
+        if options.backend is not None:
+            arguments.choice("backend", options.backend, arguments.BACKENDS)
         op, pooled = resolve_op(options), resolve_windows(options, shape)
         divisor = resolve_divisor(options)
         keepdims = arguments.flag("keepdims", options.keepdims)

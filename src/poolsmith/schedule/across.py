@@ -138,7 +138,7 @@ class _Row:
             reads.append(list(zip(np.stack(by_stream, axis=1), present, counted, strict=True)))
         stage = self._stage
         everywhere = np.hstack([at[:, present] for read in reads for at, present, _ in read])
-        reader = Reader(stage.source, site, everywhere, self._lanes, stage.task.target.masks)
+        reader = Reader(stage.source, site, everywhere, self._lanes, stage.task.target)
         reader.prefetches(everywhere).write(self.walk.b)
         return [
             [

@@ -93,7 +93,7 @@ def choose(
 
     Given `least_batch`, the schedule is the same for every batch of at least that.
     """
-    batch = _nominal_batch(problem, least_batch)
+    batch = nominal_batch(problem, least_batch)
     schedule = _choose(problem.with_batch(batch), target)
     return schedule, schedule.strategy.estimate.cycles * problem.batch / batch
 
@@ -102,7 +102,7 @@ def rivals(
     problem: Problem, target: Target, least_batch: int | None = None
 ) -> list[tuple[float, float, str]]:
     """Cycles, instructions and a description of the best tiling of each strategy that applies."""
-    batch = _nominal_batch(problem, least_batch)
+    batch = nominal_batch(problem, least_batch)
     task = task_of(problem.with_batch(batch), target)
     groups = itertools.groupby(candidates(task), type)
     best = (cheapest(group, MOST_INSTRUCTIONS, _CALL_CYCLES) for _, group in groups)
@@ -112,7 +112,7 @@ def rivals(
     )
 
 
-def _nominal_batch(problem: Problem, least_batch: int | None) -> int:
+def nominal_batch(problem: Problem, least_batch: int | None) -> int:
     # Batches within a factor of two are scheduled alike, and others mostly get the same kernel.
     return 1 << (least_batch or problem.batch).bit_length() - 1
 

@@ -7,7 +7,7 @@ import numpy as np
 from poolsmith.arithmetic.convert import swap_bytes
 from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Buffer, Expr, load
+from poolsmith.ir.expr import Buffer, Expr, const, load
 from poolsmith.ir.types import BOOL, INDEX
 from poolsmith.problem.fusion import POOLED, Fusion, Operand
 from poolsmith.problem.problem import Problem
@@ -28,20 +28,24 @@ class Fused:
             for operand in fusion.operands
             if operand.gives == "element"
         }
-        self.buffers = starts, self.result, *arrays.values()
-        self.result_start = b.let(load(starts, len(fusion.operands)))
+        self.buffers = (*[starts] * (not fusion.starts), self.result, *arrays.values())
+
+        def start_of(number: int) -> Expr:
+            return const(fusion.starts[number]) if fusion.starts else b.let(load(starts, number))
+
+        self.result_start = start_of(len(fusion.operands))
 
         def stream(operand: Operand, sweeps: bool = False) -> Stream:
-            start = b.let(load(starts, operand.number))
+            start = start_of(operand.number)
             if operand in arrays:
                 return Stream((arrays[operand],), start, sweeps=sweeps)
             return Stream((), start, BOOL if operand.gives == "inside" else operand.format.storage)
 
         self._uniform = tuple(
             b.let(
-                load(arrays[o], load(starts, o.number))
+                load(arrays[o], start_of(o.number))
                 if o in arrays
-                else load(starts, o.number).cast(o.format.storage)
+                else start_of(o.number).cast(o.format.storage)
             )
             for o in fusion.uniform
         )
@@ -65,7 +69,7 @@ class Fused:
         site = Site.first(len(self._strides))
         site = site._replace(offsets=tuple(offset_of(tile, row) for row in self._strides.tolist()))
         offsets, lanes = cells.offsets(self._strides), len(cells.live)
-        reader = Reader(self._at_outputs, site, offsets[:, cells.live], lanes, self._target.masks)
+        reader = Reader(self._at_outputs, site, offsets[:, cells.live], lanes, self._target)
         return reader.elements(offsets, cells.live)
 
     def anchors(self, tile: Tile, cells: Cells) -> State:

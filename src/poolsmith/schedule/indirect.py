@@ -200,7 +200,7 @@ class Indirect:
 
             def term(tap: Expr) -> list[tuple[Expr, ...]]:
                 site = Site.first(1)._replace(offsets=(row + at + tap * header[_Header.IN_TAP],))
-                reader = Reader(frame.source, site, offsets, lanes, self.target.masks)
+                reader = Reader(frame.source, site, offsets, lanes, self.target)
                 return [reader.read(vector, live) for vector in offsets.reshape(-1, 1, lanes)]
 
             states = InRegisters(b, frame.reducer, _VECTORS, lanes).loop(const(0), taps, term)

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from poolsmith.arithmetic.reducer import State
-from poolsmith.ir.expr import Buffer, Expr, load, shuffle
+from poolsmith.ir.expr import Buffer, Expr, load, shuffle, split_constant
 from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, locate, permute
-from poolsmith.target import CACHE_LINE
+from poolsmith.target import CACHE_LINE, Target
 
 #: How far prefetching runs ahead: in all, and at least for each of several streams.
 _AHEAD_BYTES, _LEAST_AHEAD_BYTES = 4096, 1024
@@ -22,10 +22,11 @@ class Loads:
     """
 
     def __init__(
-        self, buffers: tuple[Buffer, ...], base: Expr, present: Ints, lanes: int, masks: bool
+        self, buffers: tuple[Buffer, ...], base: Expr, present: Ints, lanes: int, target: Target
     ) -> None:
         self._buffers, self._base = buffers, base
-        self._lanes, self._masks = np.arange(lanes), masks
+        self._lanes, self._masks = np.arange(lanes), target.masks
+        self._aligns = bool(target.work_group)
         self._present = present = distinct(present)
         breaks = np.flatnonzero(np.diff(present) > lanes)
         self._firsts = np.append(present[:1], present[breaks + 1])
@@ -34,6 +35,8 @@ class Loads:
     def gather(self, offsets: Ints, live: Flags) -> State:
         """Vectors, or scalars if every live lane has the same cell."""
         wanted = offsets[live]
+        if self._aligns and (wanted != wanted[0]).any():
+            return self._from_aligned(offsets, live)
         starts = wanted - self._lanes[live]
         if (starts == starts[0]).all():
             return self._vector(int(starts[0]), int(wanted[0]))
@@ -60,6 +63,16 @@ class Loads:
         present = self._present
         groups = list(cover(present, len(self._lanes), not self._masks))
         return present[[g.start for g in groups]], present[[g.stop - 1 for g in groups]]
+
+    def _from_aligned(self, offsets: Ints, live: Flags) -> State:
+        """Out of the vectors that are aligned if the part of the base that varies is."""
+        count, fixed = len(self._lanes), split_constant(self._base)[1]
+        numbers, lanes = np.divmod(offsets + fixed, count)
+
+        def vector(number: int) -> State:
+            return self._vector(number * count - fixed, int(offsets[live & (numbers == number)][0]))
+
+        return permute(vector, numbers, lanes, live)
 
     def _one_by_one(self, offsets: Ints) -> State:
         if len(offsets) == 1:

@@ -42,7 +42,7 @@ class Looped(Strategy):
         anchors = [tuple(map(b.let, stage.anchors(tile, cells))) for cells in outputs]
 
         def term(site: Site) -> list[State]:
-            reader = Reader(stage.source, site, present, self.lanes, task.target.masks)
+            reader = Reader(stage.source, site, present, self.lanes, task.target)
             reads = zip(offsets, outputs, positions, anchors, strict=True)
             return [reader.read(at, c.live, where, anchors=given) for at, c, where, given in reads]
 

@@ -15,6 +15,7 @@ from poolsmith.ir.types import BOOL, Type
 from poolsmith.problem.problem import Axis
 from poolsmith.schedule.lanes import Flags, Ints, keep, spread
 from poolsmith.schedule.loads import Loads
+from poolsmith.target import Target
 
 
 class Stream(NamedTuple):
@@ -88,10 +89,12 @@ class Site(NamedTuple):
 class Reader:
     """Reads around a site, given every offset from it that is known to be in the arrays."""
 
-    def __init__(self, source: Source, site: Site, present: Ints, lanes: int, masks: bool) -> None:
+    def __init__(
+        self, source: Source, site: Site, present: Ints, lanes: int, target: Target
+    ) -> None:
         self._source, self._site = source, site
         self._loads = [
-            Loads(stream.buffers, stream.origin + offset, known, lanes, masks)
+            Loads(stream.buffers, stream.origin + offset, known, lanes, target)
             for stream, offset, known in zip(source.streams, site.offsets, present, strict=False)
         ]
 

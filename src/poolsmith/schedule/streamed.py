@@ -69,7 +69,7 @@ class Streamed(Strategy):
         def term(site: Site) -> Sweep:
             def read(vector: _Vector) -> State:
                 moved = site.moved(task.axes[-1], vector.start)
-                return Reader(stage.source, moved, offsets, lanes, masks=False).read(offsets, live)
+                return Reader(stage.source, moved, offsets, lanes, task.target).read(offsets, live)
 
             return read
 

@@ -24,7 +24,7 @@ class TileReader:
             moved = span.start - (span.like or 0)
             site, position = site.moved(axis, moved * axis.window.stride), position + moved * step
         site, present = site._replace(position=position), self._offsets(box)
-        self._reader = Reader(stage.source, site, present, lanes, task.target.masks)
+        self._reader = Reader(stage.source, site, present, lanes, task.target)
 
     def _offsets(self, box: list[list[int]]) -> Ints:
         sides = zip(self._task.axes, box, strict=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from poolsmith.arithmetic.formula import Formula
 from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.arithmetic.reducers import build_reducer
+from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const
 from poolsmith.ir.types import Type
 from poolsmith.problem.fusion import Fusion
@@ -44,8 +45,10 @@ class Weights:
         reducer, stored = build_reducer(numerics, target), numerics.source.storage
         operands = [stored, *[numerics.position] * bool(numerics.method.indices)]
         loaded = [operand.format.storage for operand in fusion.at_taps] if fusion else []
-        part_bytes = tuple(part.type.itemsize for part in reducer.identity)
-        lanes = target.vector_bytes // max(*(t.itemsize for t in operands + loaded), *part_bytes)
+        parts = [part.type for part in reducer.identity]
+        # On a GPU, only memory comes in vectors.
+        held = [stored, *loaded] if target.work_group else [*operands, *loaded, *parts]
+        lanes = min(target.vector_bytes // max(t.itemsize for t in held), target.most_lanes)
 
         def symbols() -> State:
             return tuple(_symbol(part.type, lanes) for part in reducer.identity)
@@ -56,7 +59,7 @@ class Weights:
             lanes,
             stored.itemsize,
             result.type.itemsize,
-            part_bytes,
+            tuple(part.itemsize for part in parts),
             _instructions(reducer.lift(*(_symbol(t, lanes) for t in operands)), target),
             combine,
             _quick_instructions(reducer, symbols(), symbols(), target) or combine,
@@ -119,7 +122,10 @@ def _instructions(roots: Iterable[Expr], target: Target, vectors_only: bool = Fa
         seen.add(expr)
         pending += expr.args
         type = expr.type
-        if expr.op == "div" and type.bits == 64 and not type.is_float:
+        if expr.op == "small_quotient":
+            a, b = (arg if arg.values else _symbol(type, type.lanes) for arg in expr.args)
+            total += _instructions([floats.quotient(a, b, expr.attr)], target)
+        elif expr.op == "div" and type.bits == 64 and not type.is_float:
             total += 8 * type.lanes  # No vector unit divides these.
         elif expr.op in ("min", "max") and type.is_float and not target.max_keeps_nan:
             total += 2 if target.masks else 3

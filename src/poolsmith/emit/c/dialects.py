@@ -1,24 +1,40 @@
 """How each language of the C family spells what they do not share. Entries are format strings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
 class Dialect:
-    #: By kind, given `bits`. "index" is the type of loop counters and subscripts.
+    #: By kind and bits, as in "uint8"; or by kind alone, given `bits`. "index" is for subscripts.
     types: Mapping[str, str]
-    #: Given `type` and `value`.
-    cast: str
-    #: The line that starts a loop's body, by the loop's hint. "factor" is given any other `hint`.
-    hints: Mapping[str, str]
-    #: The lines that follow a local array, given its `name`, `banks` and `distance`.
-    storage: Mapping[str, str]
-    #: What the code around a block has declared: statements, by callee, given the arguments;
+    #: Each is given a `type`, a `value`, and whatever else its uses show.
+    forms: Mapping[str, str]
+    #: Integer arithmetic wraps once it is assigned. Otherwise it is done unsigned.
+    wraps: bool = False
+    #: The language has vectors. Otherwise each lane is a scalar of its own.
+    vectors: bool = False
+    #: An access of several elements must be aligned to its size, and has at most these bytes.
+    aligned_bytes: int = 0
+    #: Statements by callee, given the arguments.
     calls: Mapping[str, str] = field(default_factory=dict)
-    #: and the elements of buffers that are not plain arrays, by name, given the subscript.
+    #: The elements of buffers that are not plain arrays, by name, given the subscript.
     elements: Mapping[str, str] = field(default_factory=dict)
 
+    def with_forms(self, **forms: str) -> "Dialect":
+        return replace(self, forms={**self.forms, **forms})
+
+
+def _integers(names: str, unsigned: str) -> dict[str, str]:
+    by_bits = dict(zip((8, 16, 32, 64), names.split(","), strict=True))
+    signed = {f"int{bits}": name for bits, name in by_bits.items()}
+    return signed | {
+        f"uint{bits}": unsigned + name.removeprefix("signed ") for bits, name in by_bits.items()
+    }
+
+
+#: A half is never computed on, so it is held as its bits.
+_C_TYPES = {"bool": "bool", "float32": "float", "float64": "double"}
 
 HLS = Dialect(
     types={
@@ -27,15 +43,68 @@ HLS = Dialect(
         "uint": "ap_uint<{bits}>",
         "index": "long long",
     },
-    cast="({type}){value}",
-    hints={
+    forms={
+        "local": "{type} {name}[{size}];",
+        "registers": "#pragma HLS ARRAY_PARTITION variable={name} complete",
+        "banks": "#pragma HLS ARRAY_PARTITION variable={name} cyclic factor={banks}",
+        "distance": "#pragma HLS DEPENDENCE variable={name} inter RAW distance={distance} true",
         "pipeline": "#pragma HLS PIPELINE II=1",
         "unroll": "#pragma HLS UNROLL",
         "factor": "#pragma HLS UNROLL factor={hint}",
     },
-    storage={
-        "registers": "#pragma HLS ARRAY_PARTITION variable={name} complete",
-        "banks": "#pragma HLS ARRAY_PARTITION variable={name} cyclic factor={banks}",
-        "distance": "#pragma HLS DEPENDENCE variable={name} inter RAW distance={distance} true",
+    wraps=True,
+)
+
+OPENCL = Dialect(
+    types=_C_TYPES | _integers("char,short,int,long", "u") | {"float16": "ushort", "index": "long"},
+    forms={
+        "prelude": "#pragma OPENCL FP_CONTRACT OFF\n",
+        "float64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+        "kernel": "__kernel void {name}({parameters})",
+        "pointer": "__global {type} *restrict",
+        "item": "get_global_id(0)",
+        "local": "__local {type} {name}[{size}];",
+        "long": "{value}L",
+        "convert": "convert_{type}({value})",
+        "bitcast": "as_{type}({value})",
+        # These two are in the core language, unlike the type `half` of cl_khr_fp16.
+        "widen": "{type} {name} = vload_half{lanes}(0, (const half *)&{value});",
+        "narrow": "{type} {name}; vstore_half{lanes}_rte({value}, 0, (half *)&{name});",
+        "load": "vload{lanes}(0, {address})",
+        "store": "vstore{lanes}({value}, 0, {address});",
     },
+    vectors=True,
+    calls={
+        "barrier": "barrier(CLK_LOCAL_MEM_FENCE);",
+        "full_barrier": "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    },
+)
+
+CUDA = Dialect(
+    types=_C_TYPES
+    | _integers("signed char,short,int,long long", "unsigned ")
+    | {"float16": "unsigned short", "index": "long long"},
+    forms={
+        "prelude": """\
+template <class T, int N> struct alignas(sizeof(T) * N) Lanes { T lane[N]; };
+template <class To, class From> __device__ inline To bits_as(From value) {
+    To result;
+    memcpy(&result, &value, sizeof result);
+    return result;
+}
+""",
+        "kernel": 'extern "C" __global__ void {name}({parameters})',
+        "pointer": "{type} *__restrict__",
+        "item": "({type})blockIdx.x * blockDim.x + threadIdx.x",
+        "local": "__shared__ {type} {name}[{size}];",
+        "long": "{value}LL",
+        "bitcast": "bits_as<{type}>({value})",
+        "widen": '{type} {name}; asm("cvt.f32.f16 %0, %1;" : "=f"({name}) : "h"({value}));',
+        "narrow": '{type} {name}; asm("cvt.rn.f16.f32 %0, %1;" : "=h"({name}) : "f"({value}));',
+        "several": "Lanes<{type}, {lanes}>",
+        "load": "*(const {type} *)({address})",
+        "store": "*({type} *)({address}) = {type}{{{{{value}}}}};",
+    },
+    aligned_bytes=16,
+    calls={"barrier": "__syncthreads();", "full_barrier": "__syncthreads();"},
 )

@@ -77,6 +77,8 @@ def _compute(body: Body, expr: Expr) -> Value:
             return body.intrinsic(expr.op, args[0])
         case "roundeven" | "floor" | "trunc":
             return evaluate(body, floats.spelled_out(expr.op, expr.args[0]))
+        case "small_quotient":
+            return evaluate(body, floats.quotient(expr.args[0], expr.args[1], expr.attr))
         case "compress":
             name, rest = (
                 f"llvm.x86.avx512.mask.compress.{suffix(type)}",

@@ -1,0 +1,94 @@
+"""The CUDA arrays of torch, CuPy and other libraries, each used on its own current stream."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from poolsmith.arrays.host import torch_dtype
+from poolsmith.errors import PoolDeviceError, PoolTypeError, PoolValueError
+from poolsmith.runtime.cuda import CudaQueue
+from poolsmith.runtime.launch import Layout
+from poolsmith.runtime.queue import DeviceArray
+
+
+def _is_tensor(array: Any) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def queue_of(array: Any) -> CudaQueue:
+    return _TorchQueue(array) if _is_tensor(array) else _CupyQueue(array)
+
+
+class _TorchQueue(CudaQueue):
+    def __init__(self, like: Any) -> None:
+        self._torch, self._device = sys.modules["torch"], like.device
+        super().__init__(
+            like.device.index, self._torch.cuda.current_stream(like.device).cuda_stream
+        )
+
+    def view(self, array: Any, name: str) -> DeviceArray:
+        tensor = array if _is_tensor(array) else self._torch.from_dlpack(array)
+        if tensor.device != self._device:
+            raise PoolValueError(
+                f"{name} is on {tensor.device}, and the first array on {self._device}"
+            )
+        if tensor.requires_grad:
+            raise PoolTypeError(
+                f"{name} requires a gradient, which the result would lose; use detach()"
+            )
+        dtype = torch_dtype(tensor.dtype, name)
+        strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+        return DeviceArray(
+            Layout(dtype, tuple(tensor.shape), strides), tensor.data_ptr(), 0, tensor
+        )
+
+    def empty(self, layout: Layout) -> DeviceArray:
+        strides, dtype = (
+            [s // layout.dtype.itemsize for s in layout.strides],
+            getattr(self._torch, layout.dtype.name),
+        )
+        tensor = self._torch.empty_strided(layout.shape, strides, dtype=dtype, device=self._device)
+        return DeviceArray(layout, tensor.data_ptr(), 0, tensor)
+
+
+class _CupyQueue(CudaQueue):
+    """Any other library's array is seen through CuPy, by DLPack, which orders their streams."""
+
+    def __init__(self, like: Any) -> None:
+        try:
+            import cupy
+        except ImportError:
+            kind = type(like).__name__
+            raise PoolDeviceError(
+                f"a CUDA {kind} needs CuPy, for the memory of the result"
+            ) from None
+        self._cupy, self._like, self._device = (
+            cupy,
+            like,
+            cupy.cuda.Device(like.__dlpack_device__()[1]),
+        )
+        with self._device:
+            super().__init__(self._device.id, cupy.cuda.get_current_stream().ptr)
+
+    def view(self, array: Any, name: str) -> DeviceArray:
+        if array.__dlpack_device__()[1] != self._device.id:
+            raise PoolValueError(f"{name} is on another CUDA device than the first array")
+        with self._device:
+            own = array if isinstance(array, self._cupy.ndarray) else self._cupy.from_dlpack(array)
+        return DeviceArray(Layout(own.dtype, own.shape, own.strides), own.data.ptr, 0, own)
+
+    def empty(self, layout: Layout) -> DeviceArray:
+        order = np.argsort([-stride for stride in layout.strides], kind="stable")
+        with self._device:
+            dense = self._cupy.empty([layout.shape[axis] for axis in order], layout.dtype)
+        array = dense.transpose(np.argsort(order).tolist())
+        return DeviceArray(layout, array.data.ptr, 0, array)
+
+    def result(self, array: DeviceArray) -> Any:
+        if isinstance(self._like, self._cupy.ndarray) or not hasattr(
+            self._like, "__array_namespace__"
+        ):
+            return array.owner
+        with self._device:
+            return self._like.__array_namespace__().from_dlpack(array.owner)

@@ -1,0 +1,20 @@
+"""Which back end's memory an array is in."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+#: DLPack's numbers for CUDA's own memory and for its managed memory.
+_CUDA_MEMORY = 2, 13
+
+
+def backend_of(array: Any) -> str:
+    if type(array) is np.ndarray:
+        return "cpu"
+    if "pyopencl.array" in sys.modules and isinstance(array, sys.modules["pyopencl.array"].Array):
+        return "opencl"
+    try:
+        return "cuda" if array.__dlpack_device__()[0] in _CUDA_MEMORY else "cpu"
+    except (AttributeError, TypeError, ValueError, RuntimeError, BufferError):
+        return "cpu"

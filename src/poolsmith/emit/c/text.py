@@ -1,0 +1,86 @@
+"""Types and values as text, and a function body as it is being written."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from poolsmith.emit.c.dialects import Dialect
+from poolsmith.ir.types import Type
+
+_INDENT = "    "
+
+
+class Value(NamedTuple):
+    #: A vector of flags has the signed type of its mask, in which true is all ones.
+    type: Type
+    #: One for a whole vector, or else one for each lane.
+    texts: tuple[str, ...]
+    #: It comes from loop counters and constants alone, and has the dialect's type for subscripts.
+    is_index: bool = False
+
+    @property
+    def is_vector(self) -> bool:
+        return len(self.texts) < self.type.lanes
+
+    def lanes(self, picks: Sequence[int]) -> list[str]:
+        if self.is_vector:
+            return [f"{self.texts[0]}.s{pick:x}" for pick in picks]
+        return [self.texts[pick] for pick in picks]
+
+
+class Body:
+    def __init__(
+        self, dialect: Dialect, depth: int, alignments: Mapping[str, int] | None = None
+    ) -> None:
+        """`alignments` has the bytes to which some buffers are aligned, by name."""
+        self.dialect, self._depth, self._names = dialect, depth, 0
+        self.alignments = alignments or {}
+        self.lines: list[str] = []
+        #: What is in scope: expressions and variables.
+        self.known: dict[object, Value] = {}
+        self._defined: dict[tuple[str, str], str] = {}
+        #: Every type that has been spelled.
+        self.types: set[Type] = set()
+
+    def line(self, text: str) -> None:
+        self.lines.append(_INDENT * self._depth + text)
+
+    def form(self, form: str, /, **fields: object) -> str:
+        return self.dialect.forms[form].format(**fields)
+
+    def piece(self, type: Type) -> Type:
+        """The type of each of a value's texts."""
+        return type if self.dialect.vectors else type.element
+
+    def type_name(self, type: Type, is_index: bool = False) -> str:
+        self.types.add(type.element)
+        names = self.dialect.types
+        name = (
+            names["index"] if is_index else names.get(f"{type.kind}{type.bits}") or names[type.kind]
+        )
+        return name.format(bits=type.bits) + str(type.lanes) * (type.lanes > 1)
+
+    def fresh(self, hint: str) -> str:
+        self._names += 1
+        return f"{hint}{self._names}"
+
+    def define(self, hint: str, type: str, text: str) -> str:
+        """The name of a constant. An equal one that is in scope serves again."""
+        if (type, text) not in self._defined:
+            self._defined[type, text] = self.fresh(hint)
+            self.line(f"const {type} {self._defined[type, text]} = {text};")
+        return self._defined[type, text]
+
+    @contextmanager
+    def braces(self, heading: str) -> Iterator[None]:
+        self.line(f"{heading} {{")
+        outer, self.known, self._defined = (
+            (self.known, self._defined),
+            dict(self.known),
+            dict(self._defined),
+        )
+        self._depth += 1
+        yield
+        self.known, self._defined = outer
+        self._depth -= 1
+        self.line("}")
