@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 # Kernel tests run again for each narrower vector unit that this machine can run code for.
 NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/photo.py build/demo.png
@@ -24,6 +24,12 @@ lint: .venv/lint.installed
 
 bench: .venv/bench.installed .venv/pocl.ready .venv/openvino.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# On a machine that has an NVIDIA GPU.
+gpu: .venv/test.installed
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
+	$(PYTEST) tests/devices -k "TorchCuda or CupyCuda or test_gpu"
+	$(BIN)/python -m benchmarks.cuda $(ARGS)
 
 .venv/pip.ready:
 	$(PYTHON) -m venv .venv

@@ -3,10 +3,9 @@ import gc
 import os
 import tempfile
 import warnings
-from importlib import import_module
 from pathlib import Path
 
-from benchmarks import fusion, overheads, scaling, sparse, speed
+from benchmarks import fusion, opencl, overheads, scaling, sparse, speed
 from benchmarks.cases import WORKLOADS, random_cases, read_cases
 from poolsmith.runtime.host import host_target
 
@@ -34,7 +33,6 @@ def main() -> None:
         help="an .npz file of sparse [batch, H, W, C] images",
     )
     parser.add_argument("--opencl", action="store_true", help="time OpenCL beside a plain kernel")
-    parser.add_argument("--cuda", action="store_true", help="time CUDA beside torch, at batch 256")
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]
@@ -45,9 +43,8 @@ def main() -> None:
     gc.freeze()  # A full collection of the peers' modules would be charged to whoever was running.
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["POOLSMITH_CACHE_DIR"] = empty_cache
-        if args.opencl or args.cuda:
-            # Each needs packages that the other benchmarks do not.
-            import_module("benchmarks.opencl" if args.opencl else "benchmarks.cuda").report(cases)
+        if args.opencl:
+            opencl.report(cases)
             return
         if args.scaling:
             scaling.report_passing_shapes()

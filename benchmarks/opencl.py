@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
+import pyopencl.tools
 
 from benchmarks.cases import Case
 from benchmarks.speed import is_right
@@ -60,7 +61,9 @@ def _plain(
 
 def _measure(case: Case) -> dict[str, float]:
     queue, data = default_queue(), case.data()
-    x, expected = pyopencl.array.to_device(queue, data), case.expected(data)
+    # The plain kernel reuses its output. Ours allocates as its input does, so that has a pool.
+    allocator = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+    x, expected = pyopencl.array.to_device(queue, data, allocator), case.expected(data)
     ours, (plain, y) = case.poolsmith(x, None), _plain(case, x)
     plain()
     for name, result in (("poolsmith", ours()), ("the plain kernel", y)):

@@ -22,7 +22,9 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _private_kernel_cache():
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POOLSMITH_CACHE_DIR", folder)
+        for name in ("POOLSMITH_CACHE_DIR", "POCL_CACHE_DIR"):
+            patch.setenv(name, folder)
+        patch.setenv("PYOPENCL_NO_CACHE", "1")
         yield
 
 

@@ -6,12 +6,25 @@ from pathlib import Path
 import imageio.v3 as iio
 import pytest
 
+from tests.devices import backends
+
 ROOT = Path(__file__).parents[1]
-PAGES = "semantics", "operators", "expressions", "reducers", "quantization", "sparse", "hls4ml"
+PAGES = (
+    "semantics",
+    "operators",
+    "expressions",
+    "reducers",
+    "quantization",
+    "sparse",
+    "hls4ml",
+    "devices",
+)
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
-def test_examples_give_what_they_show(page):
+def test_examples_give_what_they_show(page, monkeypatch):
+    if "devices" in page:
+        backends.OpenCL(monkeypatch)
     text = (ROOT / page).read_text().replace("```", "\n")
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)

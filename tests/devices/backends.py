@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from poolsmith import target
+from poolsmith.emit.c import dialects
 from tests import support
 from tests.devices import probe
 
@@ -74,7 +75,7 @@ class OpenCLAsGpu(OpenCL):
 
     def __init__(self, patch):
         super().__init__(patch)
-        abilities = target.OPENCL_GPU, self.runtime.correcting_dialect(), ()
+        abilities = target.OPENCL_GPU, dialects.correcting_division(dialects.OPENCL), ()
         patch.setattr(self.runtime, "abilities", lambda _: abilities)
 
 

@@ -1,6 +1,6 @@
 """CUDA without a GPU. NVRTC compiles each kernel; g++ compiles it again, to run on this processor.
 
-That tests the source and the calls to the driver. It says nothing of speed, or of NVIDIA's compiler.
+That tests the source and the calls to the driver, but neither speed nor what NVRTC makes.
 """
 
 import ctypes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,42 +21,37 @@ from poolsmith.schedule.device.scatter import DeviceScatter, ScatterAxis
 from poolsmith.target import Target
 
 
-class _Pooling(NamedTuple):
-    spec: Spec
-    #: The result's, and that of any indices.
-    layouts: list[Layout]
+class _Pooling:
+    def __init__(self, x: Layout, op: Any, *given: Any) -> None:
+        options = Options(op, *given)
+        spec = Spec.of(options, x.shape, x.dtype)
+        if not spec.out_dtype.isnative:
+            spec = Spec.of(options._replace(dtype=spec.out_dtype.type), x.shape, x.dtype)
+        self._spec, self._x, self.result = spec, x, layouts.result_layout(spec, x)
+        self.indices = layouts.index_layout(spec, self.result) if spec.method.indices else None
+        self.call = lru_cache(maxsize=8)(self._call)
+
+    def _call(self, y: Layout, target: Target) -> DeviceCall:
+        return DeviceCall.of(layouts.problem_of(self._spec, self._x, y), target)
 
 
-@remembering
-def _checked(x: Layout, op: Any, *given: Any) -> _Pooling:
-    options = Options(op, *given)
-    spec = Spec.of(options, x.shape, x.dtype)
-    if not spec.out_dtype.isnative:
-        spec = Spec.of(options._replace(dtype=spec.out_dtype.type), x.shape, x.dtype)
-    y = layouts.result_layout(spec, x)
-    return _Pooling(spec, [y, layouts.index_layout(spec, y)] if spec.method.indices else [y])
-
-
-@lru_cache(maxsize=256)
-def _call(spec: Spec, x: Layout, y: Layout, target: Target) -> DeviceCall:
-    return DeviceCall.of(layouts.problem_of(spec, x, y), target)
+_checked = remembering(_Pooling)
 
 
 def pool(session: Session, x: Any, out: Any, given: Sequence[Any]) -> Any:
     queue, source = session.queue, session.taken(x, "x")
-    spec, wanted = _checked(source.layout, *given)
-    to = session.destination(out, spec.out_shape, spec.out_dtype)
+    pooling = _checked(source.layout, *given)
+    to = session.destination(out, pooling.result.shape, pooling.result.dtype)
     # Indices are laid out as the result is.
-    is_direct = to and not wanted[1:] and not queue.overlap(source, to)
-    results = [to] if to and is_direct else list(map(queue.empty, wanted))
-    if all(spec.out_shape):
-        # An empty input has no memory, but a kernel must be given some.
-        read = source if all(source.layout.shape) else results[0]._replace(layout=source.layout)
-        _call(spec, source.layout, results[0].layout, queue.target)(queue, read, *results)
+    is_direct = to and not pooling.indices and not queue.overlap(source, to)
+    y = to if to and is_direct else queue.empty(pooling.result)
+    indices = [queue.empty(pooling.indices)] if pooling.indices else []
+    if all(y.layout.shape):
+        pooling.call(y.layout, queue.target)(queue, source, y, *indices)
     if to and not is_direct:
-        copy(queue, results[0], to)
-    pooled = session.given_back(results[0], out)
-    return (pooled, session.given_back(results[1])) if wanted[1:] else pooled
+        copy(queue, y, to)
+    pooled = session.given_back(y, out)
+    return (pooled, session.given_back(indices[0])) if indices else pooled
 
 
 def evaluate(session: Session, program: Program, data: Sequence[Any], out: Any) -> Any:

@@ -16,6 +16,11 @@ def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
+def _split(pointer: int) -> tuple[int, int]:
+    """So that the offset shows how it is aligned."""
+    return pointer & -16, pointer & 15
+
+
 def queue_of(array: Any) -> CudaQueue:
     return _TorchQueue(array) if _is_tensor(array) else _CupyQueue(array)
 
@@ -40,7 +45,7 @@ class _TorchQueue(CudaQueue):
         dtype = torch_dtype(tensor.dtype, name)
         strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
         return DeviceArray(
-            Layout(dtype, tuple(tensor.shape), strides), tensor.data_ptr(), 0, tensor
+            Layout(dtype, tuple(tensor.shape), strides), *_split(tensor.data_ptr()), tensor
         )
 
     def empty(self, layout: Layout) -> DeviceArray:
@@ -76,7 +81,7 @@ class _CupyQueue(CudaQueue):
             raise PoolValueError(f"{name} is on another CUDA device than the first array")
         with self._device:
             own = array if isinstance(array, self._cupy.ndarray) else self._cupy.from_dlpack(array)
-        return DeviceArray(Layout(own.dtype, own.shape, own.strides), own.data.ptr, 0, own)
+        return DeviceArray(Layout(own.dtype, own.shape, own.strides), *_split(own.data.ptr), own)
 
     def empty(self, layout: Layout) -> DeviceArray:
         order = np.argsort([-stride for stride in layout.strides], kind="stable")

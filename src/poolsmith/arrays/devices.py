@@ -1,5 +1,6 @@
 """Finds the queue for a call, and brings its arrays there and its results back."""
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -47,12 +48,7 @@ class Session:
         if backend_of(x) == "cpu":
             return self._uploaded(input_array(x, name), name)
         array = self.queue.view(x, name)
-        dtype, _, strides = array.layout
-        arguments.dtype(f"{name}.dtype", dtype)
-        if not dtype.isnative or any(
-            n % dtype.itemsize for n in (self.queue.address(array)[1], *strides)
-        ):
-            raise PoolValueError(f"{name} is unaligned or byte-swapped, which a device cannot read")
+        _check_readable(array.layout, array.offset, name)
         return array
 
     def destination(
@@ -95,9 +91,17 @@ class Session:
         if not kept:
             array = self.queue.empty(layout)
             if x.size:
-                self.queue.write(array, data)
+                # The caller may change its array before a resident result is waited for.
+                self.queue.write(array, data.copy() if self.is_resident else data)
             kept.append(array)
         return kept[0]
+
+
+@lru_cache(maxsize=256)
+def _check_readable(layout: Layout, offset: int, name: str) -> None:
+    dtype = arguments.dtype(f"{name}.dtype", layout.dtype)
+    if not dtype.isnative or math.gcd(offset, *layout.strides) % dtype.itemsize:
+        raise PoolValueError(f"{name} is unaligned or byte-swapped, which a device cannot read")
 
 
 @lru_cache(maxsize=64)
@@ -111,13 +115,14 @@ def session_for(backend: Any, arrays: Sequence[Any]) -> Session | None:
         return None
     if backend is not None:
         backend = arguments.choice("backend", backend, arguments.BACKENDS)
-    resident = {kind: array for array in reversed(arrays) if (kind := backend_of(array)) != "cpu"}
-    if len(resident) > 1:
-        raise PoolValueError("some arrays are OpenCL's and some are CUDA's; move them together")
-    for kind, array in resident.items():
-        if backend not in (None, kind):
-            raise bad_value(
-                "backend", backend, f"the array is in {kind} memory, and is never moved unasked"
-            )
-        return Session(kind, array)
-    return None if backend in (None, "cpu") else Session(backend, None)
+    like = None
+    for array in arrays:
+        if (kind := backend_of(array)) != "cpu" and kind != backend:
+            if like is not None:
+                raise PoolValueError("some arrays are OpenCL's and some CUDA's; move them together")
+            if backend is not None:
+                rule = f"the array is in {kind} memory, and is never moved unasked"
+                raise bad_value("backend", backend, rule)
+        if kind != "cpu" and like is None:
+            backend, like = kind, array
+    return None if backend in (None, "cpu") else Session(backend, like)

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -91,6 +92,7 @@ def _bfloat16_tensor(tensor: Any, torch: Any) -> Array:
     return array
 
 
+@cache
 def torch_dtype(dtype: Any, name: str) -> np.dtype[Any]:
     spelled = str(dtype).removeprefix("torch.")
     try:

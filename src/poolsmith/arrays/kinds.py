@@ -10,10 +10,12 @@ _CUDA_MEMORY = 2, 13
 
 
 def backend_of(array: Any) -> str:
-    if type(array) is np.ndarray:
+    if type(array) is np.ndarray or array is None:
         return "cpu"
     if "pyopencl.array" in sys.modules and isinstance(array, sys.modules["pyopencl.array"].Array):
         return "opencl"
+    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
+        return "cuda" if array.is_cuda else "cpu"  # Its DLPack method takes microseconds.
     try:
         return "cuda" if array.__dlpack_device__()[0] in _CUDA_MEMORY else "cpu"
     except (AttributeError, TypeError, ValueError, RuntimeError, BufferError):

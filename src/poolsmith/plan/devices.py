@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Protocol
 
-import numpy as np
-
 from poolsmith.arithmetic.reducer import Method
 from poolsmith.emit.c.dialects import Dialect
 from poolsmith.emit.c.kernels import BY_VALUE, DeviceSource, print_device_kernel
-from poolsmith.geometry.window import Window
+from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.graph.nodes import Program
 from poolsmith.ir.stmt import Kernel
 from poolsmith.lock import ENGINE_LOCK
@@ -21,7 +19,7 @@ from poolsmith.plan.placing import Call, last_uses, placed
 from poolsmith.problem.problem import Problem
 from poolsmith.problem.spec import Spec
 from poolsmith.runtime.launch import Layout
-from poolsmith.runtime.queue import DeviceArray, HostArray, Queue
+from poolsmith.runtime.queue import Argument, DeviceArray, Queue, Shape
 from poolsmith.schedule.device.choose import choose_for_device
 from poolsmith.target import Target
 
@@ -43,12 +41,8 @@ class DeviceCall:
     """A recipe for one batch. It has a kernel for each context and alignment of its arrays."""
 
     def __init__(self, recipe: DeviceRecipe, batch: int) -> None:
-        self._recipe, self._narrow, self._items = (
-            recipe,
-            recipe.is_narrow(batch),
-            recipe.items(batch),
-        )
-        self._sizes = [np.array(number, np.int64) for number in (batch, self._items)]
+        self._recipe, self._narrow, items = recipe, recipe.is_narrow(batch), recipe.items(batch)
+        self._shape = Shape(ceil_div(items, recipe.group), recipe.group, (batch, items))
         self._kernels: dict[Hashable, Any] = {}
 
     @staticmethod
@@ -56,23 +50,22 @@ class DeviceCall:
         with ENGINE_LOCK:
             return DeviceCall(choose_for_device(problem, target), problem.batch)
 
-    def __call__(self, queue: Queue, *buffers: DeviceArray | HostArray) -> None:
-        most = queue.dialect.aligned_bytes
-        alignments = tuple(
-            (math.gcd(most, queue.address(each)[1]) if most else 1)
-            if isinstance(each, DeviceArray)
-            else BY_VALUE
-            for each in buffers
-        )
-        if (kernel := self._kernels.get((queue.context, alignments))) is None:
+    def __call__(self, queue: Queue, *buffers: Argument) -> None:
+        most, alignments = queue.dialect.aligned_bytes, []
+        for each in buffers:
+            if isinstance(each, DeviceArray):
+                alignments.append(math.gcd(most, each.memory + each.offset) if most else 1)
+            else:
+                alignments.append(BY_VALUE)
+        if (kernel := self._kernels.get(key := (queue.context, *alignments))) is None:
             with ENGINE_LOCK:
                 source = print_device_kernel(
                     self._recipe.kernel(), queue.dialect, alignments, self._narrow
                 )
                 kept = _kept(queue.context, source)
-                kept[:] = kept or [queue.compile(source)]
-            kernel = self._kernels[queue.context, alignments] = kept[0]
-        queue.launch(kernel, (*buffers, *self._sizes), self._items, self._recipe.group)
+                kept[:] = kept or [queue.compile(source, buffers)]
+            kernel = self._kernels[key] = kept[0]
+        queue.launch(kernel, buffers, self._shape)
 
 
 @lru_cache(maxsize=256)
@@ -88,15 +81,12 @@ def aligned_source(recipe: DeviceRecipe, batch: int, dialect: Dialect) -> Device
     return print_device_kernel(kernel, dialect, alignments, recipe.is_narrow(batch))
 
 
-def copy(queue: Queue, source: DeviceArray | HostArray, to: DeviceArray) -> None:
-    """A host array has one element, which goes everywhere."""
+def copy(queue: Queue, source: Argument, to: DeviceArray) -> None:
+    """A scalar goes everywhere."""
     everywhere = to.layout._replace(strides=(0,) * len(to.layout.shape))
-    if all(to.layout.shape):
-        _copying(
-            source.layout if isinstance(source, DeviceArray) else everywhere,
-            to.layout,
-            queue.target,
-        )(queue, source, to)
+    layout = source.layout if isinstance(source, DeviceArray) else everywhere
+    if all(layout.shape):
+        _copying(layout, to.layout, queue.target)(queue, source, to)
 
 
 @lru_cache(maxsize=64)

@@ -1,22 +1,20 @@
 """CUDA, through NVIDIA's bindings to the driver. Work goes on a stream of the primary context."""
 
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from array import array as packed
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 from cuda.bindings import driver
 
 from poolsmith import target
 from poolsmith.emit.c import dialects
 from poolsmith.emit.c.kernels import KERNEL_NAME, DeviceSource
 from poolsmith.errors import PoolDeviceError
-from poolsmith.geometry.window import ceil_div
 from poolsmith.runtime import nvrtc
 from poolsmith.runtime.launch import Layout
-from poolsmith.runtime.queue import DeviceArray, HostArray, Queue
+from poolsmith.runtime.queue import Argument, DeviceArray, HostArray, Queue, Shape, bits_of
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -42,25 +40,20 @@ def _opened(ordinal: int) -> tuple[Any, str]:
     return _call("cuDevicePrimaryCtxRetain", device), f"sm_{major}{minor}"
 
 
-@contextmanager
-def _current(ordinal: int) -> Iterator[None]:
-    _call("cuCtxPushCurrent", _opened(ordinal)[0])
+def _call_in(context: Any, name: str, *arguments: Any) -> Any:
+    _call("cuCtxPushCurrent", context)
     try:
-        yield
+        return _call(name, *arguments)
     finally:
-        _call("cuCtxPopCurrent")
-
-
-def _free(ordinal: int, pointer: int, stream: int) -> None:
-    with _current(ordinal):
-        _call("cuMemFreeAsync", pointer, stream)
+        driver.cuCtxPopCurrent()
 
 
 class _Allocation:
-    def __init__(self, ordinal: int, size: int, stream: int) -> None:
-        with _current(ordinal):
-            self.pointer = int(_call("cuMemAllocAsync", max(size, 1), stream))
-        weakref.finalize(self, _free, ordinal, self.pointer, stream).atexit = False
+    def __init__(self, context: Any, size: int, stream: int) -> None:
+        self.pointer = int(_call_in(context, "cuMemAllocAsync", max(size, 1), stream))
+        weakref.finalize(
+            self, _call_in, context, "cuMemFreeAsync", self.pointer, stream
+        ).atexit = False
 
 
 class CudaQueue(Queue):
@@ -69,49 +62,63 @@ class CudaQueue(Queue):
     target, dialect = target.CUDA, dialects.CUDA
 
     def __init__(self, ordinal: int = 0, stream: int = 0) -> None:
-        self.context, self._ordinal, self._stream = ("cuda", ordinal), ordinal, stream
-        self.identity = ordinal, stream
-        self._architecture = _opened(ordinal)[1]
+        self.context, self.identity, self._stream = ordinal, (ordinal, stream), stream
+        self._primary, self._architecture = _opened(ordinal)
 
     def view(self, array: Any, name: str) -> DeviceArray:
         raise PoolDeviceError(f"{name} is on a device, but the first array is not")
 
     def empty(self, layout: Layout) -> DeviceArray:
-        allocation = _Allocation(self._ordinal, layout.bounds()[1], self._stream)
+        allocation = _Allocation(self._primary, layout.bounds()[1], self._stream)
         return DeviceArray(layout, allocation.pointer, 0, allocation)
 
     def write(self, array: DeviceArray, data: HostArray) -> None:
         # From pageable memory, the driver has taken a copy by the time that this returns.
-        with _current(self._ordinal):
-            _call("cuMemcpyHtoDAsync", array.memory, data.ctypes.data, data.nbytes, self._stream)
+        _call_in(
+            self._primary,
+            "cuMemcpyHtoDAsync",
+            array.memory,
+            data.ctypes.data,
+            data.nbytes,
+            self._stream,
+        )
 
     def read(self, array: DeviceArray, data: HostArray) -> None:
-        with _current(self._ordinal):
-            _call("cuMemcpyDtoHAsync", data.ctypes.data, array.memory, data.nbytes, self._stream)
-            _call("cuStreamSynchronize", self._stream)
+        _call_in(
+            self._primary,
+            "cuMemcpyDtoHAsync",
+            data.ctypes.data,
+            array.memory,
+            data.nbytes,
+            self._stream,
+        )
+        _call_in(self._primary, "cuStreamSynchronize", self._stream)
 
-    def compile(self, source: DeviceSource) -> Any:
+    def compile(self, source: DeviceSource, like: Sequence[Argument]) -> Any:
         """A module stays loaded, as a launch from it may be under way at any time."""
         code = nvrtc.compile_cuda(source.text, self._architecture)
-        with _current(self._ordinal):
-            return _call(
-                "cuModuleGetFunction", _call("cuModuleLoadData", code), KERNEL_NAME.encode()
-            )
+        return _call_in(
+            self._primary,
+            "cuModuleGetFunction",
+            _call_in(self._primary, "cuModuleLoadData", code),
+            KERNEL_NAME.encode(),
+        )
 
-    def launch(
-        self, kernel: Any, arguments: Sequence[DeviceArray | HostArray], items: int, group: int
-    ) -> None:
-        words: list[int] = []
-        for each in arguments:
-            words += (
-                (each.memory + each.offset, 0)
-                if isinstance(each, DeviceArray)
-                else [int.from_bytes(each.tobytes(), "little")]
-            )
-        # The driver takes the address of each argument, and these follow the arguments themselves.
-        packed = np.array(words * 2, np.uint64)
-        start = packed.ctypes.data
-        packed[len(words) :] = range(start, start + 8 * len(words), 8)
-        with _current(self._ordinal):
-            shape = ceil_div(items, group), 1, 1, group, 1, 1
-            _call("cuLaunchKernel", kernel, *shape, 0, self._stream, start + 8 * len(words), 0)
+    def launch(self, kernel: Any, arguments: Sequence[Argument], shape: Shape) -> None:
+        words = [
+            a.memory + a.offset if isinstance(a, DeviceArray) else bits_of(a) for a in arguments
+        ]
+        values = packed("Q", [*words, *shape.sizes])
+        start, count = values.buffer_info()
+        addresses = packed("Q", range(start, start + 8 * count, 8))
+        grid = shape.groups, 1, 1, shape.group, 1, 1
+        _call_in(
+            self._primary,
+            "cuLaunchKernel",
+            kernel,
+            *grid,
+            0,
+            self._stream,
+            addresses.buffer_info()[0],
+            0,
+        )

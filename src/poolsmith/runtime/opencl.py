@@ -1,5 +1,6 @@
 """OpenCL 1.2, through PyOpenCL."""
 
+import itertools
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -14,17 +15,9 @@ from poolsmith import target
 from poolsmith.emit.c import dialects
 from poolsmith.emit.c.kernels import KERNEL_NAME, DeviceSource
 from poolsmith.errors import PoolDeviceError, PoolValueError, bad_value
-from poolsmith.geometry.window import ceil_div
 from poolsmith.runtime.launch import Layout
-from poolsmith.runtime.queue import DeviceArray, HostArray, Queue
+from poolsmith.runtime.queue import Argument, DeviceArray, HostArray, Queue, Shape, bits_of
 
-#: A quotient may be a few units off. Its exact remainder puts that right, unless it is not finite.
-_CORRECTED = "".join(
-    f"inline float{n} divide{n}(float{n} a, float{n} b) {{\n"
-    f"    float{n} q = a / b, better = fma(fma(-q, b, a), 1.0f / b, q);\n"
-    f"    return select(q, better, isnormal(better) & isnormal(q));\n}}\n"
-    for n in ("", 2, 4, 8, 16)
-)
 #: A kernel holds its arguments until it is enqueued.
 _LAUNCH_LOCK = threading.Lock()
 
@@ -45,37 +38,41 @@ def default_queue() -> Any:
 def abilities(device: Any) -> tuple[target.Target, dialects.Dialect, tuple[str, ...]]:
     """With the options for its compiler."""
     group = min(target.OPENCL_GPU.work_group, 1 << device.max_work_group_size.bit_length() - 1)
-    machine = (
-        target.OPENCL_CPU
-        if device.type & cl.device_type.CPU
-        else replace(target.OPENCL_GPU, work_group=group)
-    )
+    machine, dialect = replace(target.OPENCL_GPU, work_group=group), dialects.OPENCL
+    if device.type & cl.device_type.CPU:
+        machine, dialect = target.OPENCL_CPU, dialects.OPENCL_FOR_CPUS
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-        return machine, dialects.OPENCL, ("-cl-fp32-correctly-rounded-divide-sqrt",)
-    return machine, correcting_dialect(), ()
+        return machine, dialect, ("-cl-fp32-correctly-rounded-divide-sqrt",)
+    return machine, dialects.correcting_division(dialect), ()
 
 
-def correcting_dialect() -> dialects.Dialect:
-    prelude = dialects.OPENCL.forms["prelude"] + _CORRECTED
-    return dialects.OPENCL.with_forms(prelude=prelude, divide="divide{lanes}({{}}, {{}})")
+@lru_cache(maxsize=256)
+def _model(context: Any, device: Any, layout: Layout) -> Any:
+    """An array to make others like, which is ten times as quick as making them from a shape."""
+    if layout.bounds()[1] > device.max_mem_alloc_size:
+        raise bad_value("shape", layout.shape, f"{device.name} cannot allocate so much")
+    stand_in = cl.Buffer(context, cl.mem_flags.READ_WRITE, 1)
+    return pyopencl.array.Array(
+        context, layout.shape, layout.dtype, data=stand_in, strides=layout.strides
+    )
 
 
 class OpenCLQueue(Queue):
     def __init__(self, like: Any = None) -> None:
         """That of a PyOpenCL array, or else the default one."""
-        self._queue = default_queue() if like is None else like.queue
-        if self._queue is None:
+        self._queue = queue = default_queue() if like is None else like.queue
+        if queue is None:
             raise PoolValueError("the PyOpenCL array has no queue; give it one with with_queue()")
-        self._allocator, self._device = getattr(like, "allocator", None), self._queue.device
-        self.context, self.identity = (self._queue.context, self._device), self._queue
+        self._allocator, self._device = getattr(like, "allocator", None), queue.device
+        self._context = queue.context if like is None else like.context
+        self.context, self.identity = (self._context, self._device), queue
         self.target, self.dialect, self._options = abilities(self._device)
 
     def view(self, array: Any, name: str) -> DeviceArray:
-        if array.context != self._queue.context:
+        if array.context != self._context:
             raise PoolValueError(f"{name} is in another OpenCL context than the first array")
-        return DeviceArray(
-            Layout(array.dtype, array.shape, array.strides), array.base_data, array.offset, array
-        )
+        layout = Layout(array.dtype, array.shape, array.strides)
+        return DeviceArray(layout, array.base_data, array.offset, array)
 
     def address(self, array: DeviceArray) -> tuple[Hashable, int]:
         memory = array.memory
@@ -85,27 +82,18 @@ class OpenCLQueue(Queue):
         return (memory.associated_memobject or memory).int_ptr, memory.offset + array.offset
 
     def empty(self, layout: Layout) -> DeviceArray:
-        if layout.bounds()[1] > self._device.max_mem_alloc_size:
-            raise bad_value("shape", layout.shape, f"{self._device.name} cannot allocate so much")
-        array = pyopencl.array.Array(
-            self._queue,
-            layout.shape,
-            layout.dtype,
-            allocator=self._allocator,
-            strides=layout.strides,
-        )
+        model = _model(self._context, self._device, layout)
+        array = pyopencl.array.empty_like(model, self._queue, self._allocator)
         return DeviceArray(layout, array.base_data, 0, array)
 
     def write(self, array: DeviceArray, data: HostArray) -> None:
-        # PyOpenCL's event keeps the copy alive.
-        array.owner.add_event(
-            cl.enqueue_copy(self._queue, array.memory, data.copy(), is_blocking=False)
-        )
+        # PyOpenCL's event keeps the data alive.
+        array.owner.add_event(cl.enqueue_copy(self._queue, array.memory, data, is_blocking=False))
 
     def read(self, array: DeviceArray, data: HostArray) -> None:
         cl.enqueue_copy(self._queue, data, array.memory, wait_for=array.owner.events)
 
-    def compile(self, source: DeviceSource) -> Any:
+    def compile(self, source: DeviceSource, like: Sequence[Argument]) -> Any:
         if source.uses_float64 and "cl_khr_fp64" not in self._device.extensions:
             raise PoolDeviceError(
                 f"{self._device.name} lacks cl_khr_fp64, which this needs: for float64 data, "
@@ -113,29 +101,28 @@ class OpenCLQueue(Queue):
             )
         options = ["-cl-std=CL1.2", "-w", *self._options]
         try:
-            program = cl.Program(self._queue.context, source.text).build(options, [self._device])
+            program = cl.Program(self._context, source.text).build(options, [self._device])
         except cl.Error as error:
             log = " ".join(str(error).split("Build on", 1)[-1].split())[:2000]
             raise PoolDeviceError(f"the OpenCL driver cannot compile a kernel for {log}") from error
-        return cl.Kernel(program, KERNEL_NAME)
+        kernel, dtypes = cl.Kernel(program, KERNEL_NAME), list[Any]()
+        for each in like:
+            dtypes += (None, np.int64) if isinstance(each, DeviceArray) else [f"u{each.itemsize}"]
+        # Without these, PyOpenCL takes microseconds over each number.
+        kernel.set_scalar_arg_dtypes(dtypes + [np.int64] * (kernel.num_args - len(dtypes)))
+        return kernel, source.writes
 
-    def launch(
-        self, kernel: Any, arguments: Sequence[DeviceArray | HostArray], items: int, group: int
-    ) -> None:
-        arrays = [each for each in arguments if isinstance(each, DeviceArray)]
-        flat: list[Any] = []
+    def launch(self, kernel: Any, arguments: Sequence[Argument], shape: Shape) -> None:
+        (enqueue, writes), flat, earlier = kernel, [], []
         for each in arguments:
-            flat += (
-                (each.memory, np.int64(each.offset // each.layout.dtype.itemsize))
-                if isinstance(each, DeviceArray)
-                else (each.tobytes(),)
-            )
-        earlier = [event for array in arrays for event in array.owner.events]
+            if isinstance(each, DeviceArray):
+                flat += [each.memory, each.offset // each.layout.dtype.itemsize]
+                earlier += each.owner.events
+            else:
+                flat.append(bits_of(each))
+        sizes = (shape.groups * shape.group,), (shape.group,)
         with _LAUNCH_LOCK:
-            for number, argument in enumerate(flat):
-                kernel.set_arg(number, argument)
-            event = cl.enqueue_nd_range_kernel(
-                self._queue, kernel, (ceil_div(items, group) * group,), (group,), None, earlier
-            )
-        for array in arrays:
-            array.owner.add_event(event)
+            event = enqueue(self._queue, *sizes, *flat, *shape.sizes, wait_for=earlier)
+        for array in itertools.compress(arguments, writes):
+            # Unlike `add_event`, this never waits; the new event comes after all the old ones.
+            array.owner.events[:] = [event]  # type: ignore[union-attr]

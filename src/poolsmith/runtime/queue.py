@@ -1,5 +1,6 @@
 """What poolsmith needs of a device: a queue that runs things in order, and arrays in its memory."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,21 @@ class DeviceArray(NamedTuple):
         return self._replace(offset=self.offset + elements * self.layout.dtype.itemsize)
 
 
+#: A host array has one element, which is passed by value.
+Argument = DeviceArray | HostArray
+
+
+def bits_of(scalar: HostArray) -> int:
+    return int.from_bytes(scalar.tobytes(), sys.byteorder)
+
+
+class Shape(NamedTuple):
+    groups: int
+    group: int
+    #: What follows a kernel's buffers.
+    sizes: tuple[int, ...]
+
+
 class Queue(ABC):
     """Nothing here waits for the device, but `read`."""
 
@@ -46,19 +62,17 @@ class Queue(ABC):
 
     @abstractmethod
     def write(self, array: DeviceArray, data: HostArray) -> None:
-        """The data is contiguous, and may change once this returns."""
+        """The data is contiguous, and must not change until the queue has got this far."""
 
     @abstractmethod
     def read(self, array: DeviceArray, data: HostArray) -> None: ...
 
     @abstractmethod
-    def compile(self, source: DeviceSource) -> Any: ...
+    def compile(self, source: DeviceSource, like: Sequence[Argument]) -> Any:
+        """For arguments of these kinds."""
 
     @abstractmethod
-    def launch(
-        self, kernel: Any, arguments: Sequence[DeviceArray | HostArray], items: int, group: int
-    ) -> None:
-        """The host arrays each have one element, which is passed by value."""
+    def launch(self, kernel: Any, arguments: Sequence[Argument], shape: Shape) -> None: ...
 
     def result(self, array: DeviceArray) -> Any:
         """As the kind of array that the caller gave."""

@@ -16,6 +16,8 @@ class Dialect:
     vectors: bool = False
     #: An access of several elements must be aligned to its size, and has at most these bytes.
     aligned_bytes: int = 0
+    #: A host cannot add to a pointer, so each comes with a 64-bit offset in elements.
+    offsets: bool = False
     #: Statements by callee, given the arguments.
     calls: Mapping[str, str] = field(default_factory=dict)
     #: The elements of buffers that are not plain arrays, by name, given the subscript.
@@ -74,11 +76,35 @@ OPENCL = Dialect(
         "store": "vstore{lanes}({value}, 0, {address});",
     },
     vectors=True,
+    offsets=True,
     calls={
         "barrier": "barrier(CLK_LOCAL_MEM_FENCE);",
         "full_barrier": "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
     },
 )
+
+#: PoCL makes vload and vstore out of scalar accesses, which takes twice as long over bytes.
+OPENCL_FOR_CPUS = OPENCL.with_forms(
+    prelude=OPENCL.forms["prelude"]
+    + "#define AT(T, p) ((__global struct __attribute__((packed)) { T lanes; } *)(p))->lanes\n",
+    load="AT({type}, {address})",
+    store="AT({type}, {address}) = {value};",
+)
+
+#: A quotient may be a few units off. Its exact remainder puts that right, unless it is not finite.
+_CORRECTED = "".join(
+    f"static float{n} divide{n}(float{n} a, float{n} b) {{\n"
+    f"    float{n} q = a / b, better = fma(fma(-q, b, a), 1.0f / b, q);\n"
+    f"    return isnormal(better) & isnormal(q) ? better : q;\n}}\n"
+    for n in ("", 2, 4, 8, 16)
+)
+
+
+def correcting_division(dialect: Dialect) -> Dialect:
+    """For an OpenCL device that cannot round the quotients of float32 correctly."""
+    prelude = dialect.forms["prelude"] + _CORRECTED
+    return dialect.with_forms(prelude=prelude, divide="divide{lanes}({{}}, {{}})")
+
 
 CUDA = Dialect(
     types=_C_TYPES

@@ -208,10 +208,9 @@ def _picked(body: Body, type: Type, sources: list[Value], picks: Sequence[int]) 
 def _select(body: Body, test: Value, then: Value, otherwise: Value, is_index: bool) -> Value:
     if then.is_vector:
         otherwise = _converted(body, otherwise, then.type)  # Masks may differ in width.
-    if not test.is_vector:
-        return _each(body, "chosen", then.type, "{} ? {} : {}", [test, then, otherwise], is_index)
-    mask = _converted(body, test, Type("int", then.type.bits, then.type.lanes))
-    return _each(body, "chosen", then.type, "select({2}, {1}, {0})", [mask, then, otherwise])
+    if test.is_vector:
+        test = _converted(body, test, Type("int", then.type.bits, then.type.lanes))
+    return _each(body, "chosen", then.type, "{} ? {} : {}", [test, then, otherwise], is_index)
 
 
 def _operation(body: Body, expr: Expr, args: list[Value], is_index: bool) -> Value:

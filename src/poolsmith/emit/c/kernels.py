@@ -18,13 +18,17 @@ BY_VALUE = 0
 class DeviceSource(NamedTuple):
     text: str
     uses_float64: bool
+    #: Whether each buffer is written.
+    writes: tuple[bool, ...]
 
 
 def print_device_kernel(
     kernel: Kernel, dialect: Dialect, alignments: Sequence[int], narrow: bool
 ) -> DeviceSource:
-    """Each buffer is a pointer and a 64-bit offset in elements, or else a value. The extents and
-    the number of items follow, in 64 bits. If `narrow`, subscripts are worked out in 32."""
+    """Each buffer is a pointer or a value. The extents and the number of items follow, in 64 bits.
+
+    If `narrow`, subscripts are worked out in 32.
+    """
     known = {buffer.name: each for buffer, each in zip(kernel.buffers, alignments, strict=True)}
     bits = 32 if narrow else 64
     indices = {"index": dialect.types[f"int{bits}"], "unsigned_index": dialect.types[f"uint{bits}"]}
@@ -33,12 +37,14 @@ def print_device_kernel(
     wide, index, parameters = body.type_name(I64), body.type_name(INDEX, is_index=True), []
     for buffer in kernel.buffers:
         name, type = buffer.name, "const " * (not buffer.writable) + body.type_name(buffer.element)
+        pointer = body.form("pointer", type=type)
         if name in by_value:
             parameters.append(f"{type} {name}")
-            continue
-        pointer = body.form("pointer", type=type)
-        parameters.append(f"{pointer} {name}_base, {wide} {name}_start")
-        body.line(f"{pointer} {name} = {name}_base + {name}_start;")
+        elif dialect.offsets:
+            parameters.append(f"{pointer} {name}_base, {wide} {name}_start")
+            body.line(f"{pointer} {name} = {name}_base + {name}_start;")
+        else:
+            parameters.append(f"{pointer} {name}")
     parameters += (f"{wide} given_{symbol.attr}" for symbol in (*kernel.extents, kernel.end))
     for symbol in (*kernel.extents, kernel.end, kernel.begin):
         value = body.form("item", type=index) if symbol is kernel.begin else f"given_{symbol.attr}"
@@ -49,6 +55,5 @@ def print_device_kernel(
         "kernel", name=KERNEL_NAME, parameters="\n    " + ",\n    ".join(parameters)
     )
     prelude = dialect.forms.get("float64", "") * (F64 in body.types) + dialect.forms["prelude"]
-    return DeviceSource(
-        "\n".join([prelude, f"{heading} {{", *body.lines, "}", ""]), F64 in body.types
-    )
+    text = "\n".join([prelude, f"{heading} {{", *body.lines, "}", ""])
+    return DeviceSource(text, F64 in body.types, tuple(each.writable for each in kernel.buffers))
