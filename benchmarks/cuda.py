@@ -88,15 +88,13 @@ def main() -> None:
     for case in _cases():
         if only in (name := f"{case.op} {case}"):
             ours, eager, compiled, copy = _measure(case).values()
-            print(
-                f"{name:40}{ours * 1e6:14.1f}{eager / ours:11.2f}x{compiled / ours:13.2f}x{copy / ours:9.0%}",
-                flush=True,
-            )
+            ratios = f"{eager / ours:11.2f}x{compiled / ours:13.2f}x{copy / ours:9.0%}"
+            print(f"{name:40}{ours * 1e6:14.1f}{ratios}", flush=True)
             group = f"{case.dtype} {'backward' if case.is_gradient else 'forward'}"
             speedups.setdefault(group, []).append(eager / ours)
             met.append(eager >= 2 * ours or copy >= 0.85 * ours)
-    for group, ratios in speedups.items():
-        print(f"{group}: geometric mean {statistics.geometric_mean(ratios):.2f}x torch eager")
+    for group, each in speedups.items():
+        print(f"{group}: geometric mean {statistics.geometric_mean(each):.2f}x torch eager")
     print(f"at least 2x torch eager, or 85% of a copy's bandwidth: {sum(met)} of {len(met)}")
 
 

@@ -57,4 +57,6 @@ OPENCL_GPU = replace(
     OPENCL_CPU, cpu="gpu", vector_bytes=16, masks=True, permute_bytes=1, work_group=256
 )
 CUDA = replace(OPENCL_GPU, triple="cuda")
+#: Scalar source code, for any compiler.
+PORTABLE = Target("portable", "any", most_lanes=1)
 HLS = Target("hls", "fpga", any_width=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from poolsmith.arithmetic import halves
 from poolsmith.arithmetic.convert import Encoding, decode, encode
 from poolsmith.arithmetic.integers import Integer
-from poolsmith.arithmetic.quantized import centred, requantize
+from poolsmith.arithmetic.quantized import requantize_code
 from poolsmith.arithmetic.reducer import Combine, Numerics, Reducer, Shortcut, State, elementwise
 from poolsmith.ir.expr import Expr, const, ordered, select
-from poolsmith.ir.types import F64, I16
+from poolsmith.ir.types import I16
 from poolsmith.target import Target
 
 
@@ -24,7 +24,7 @@ def extreme(numerics: Numerics, target: Target) -> Reducer:
 
     def from_value(value: Expr) -> Expr:
         if numerics.method.quant != numerics.method.out_quant:
-            return requantize(centred(value, numerics).cast(F64), 1, numerics, target)
+            return requantize_code(value, numerics, target)
         number = value if source.is_float else Integer((value,), *source.bounds)
         return encode(number, numerics.result, target)
 

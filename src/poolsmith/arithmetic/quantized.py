@@ -32,6 +32,47 @@ def _to_code(steps: Expr, zero: int, mode: Rounding, numerics: Numerics, target:
     return encode(Integer((whole,), -_FAR, _FAR).shifted(zero), numerics.result, target)
 
 
+def _rounding_alike(ratio: Fraction, order: int) -> tuple[int, int]:
+    """A fraction of small terms that lies as the ratio does among those of denominators up to
+    `order`. That is the ratio, or else the mediant of its neighbours in that Farey sequence."""
+    if ratio.denominator <= order:
+        return ratio.as_integer_ratio()
+    (top, bottom), (p0, q0), (p1, q1) = ratio.as_integer_ratio(), (0, 1), (1, 0)
+    while q0 + top // bottom * q1 <= order:
+        term, (top, bottom) = top // bottom, (bottom, top % bottom)
+        (p0, q0), (p1, q1) = (p1, q1), (p0 + term * p1, q0 + term * q1)
+    term = (order - q0) // q1 + 1
+    return p0 + term * p1, q0 + term * q1
+
+
+def requantize_total(
+    total: Integer, divisor: Expr, most_divisor: int, numerics: Numerics, target: Target
+) -> Expr:
+    """The output code for `total / divisor` steps of the input's scale: exact, and in integers."""
+    (quant, out_quant), (low, high) = _quants(numerics), numerics.result.format.bounds
+    # Beyond this, every total but zero saturates.
+    ratio = min(
+        Fraction(quant.scale) / Fraction(out_quant.scale), Fraction((high - low) * most_divisor)
+    )
+    # A code changes only where the ratio is a multiple of the divisor over twice the total.
+    top, bottom = _rounding_alike(ratio, 2 * max(total.high, -total.low))
+    bounds, most = (total.low * top, total.high * top), most_divisor * bottom
+    scaled = Accumulator.sized_for(bounds, 1, most, out_quant.zero_point)
+    if scaled.limb_count > 1 or total.limbs[1:]:
+        return requantize(total.to_float(F64), divisor, numerics, target)
+    value, count = (each.cast(scaled.limb_type) for each in (total.limbs[0], maximum(divisor, 1)))
+    steps = round_quotient(
+        scaled.total((value * top,)), count * bottom, most, numerics.result.rounding
+    )
+    return encode(steps.shifted(out_quant.zero_point), numerics.result, target)
+
+
+def requantize_code(code: Expr, numerics: Numerics, target: Target) -> Expr:
+    bounds = (end - _quants(numerics)[0].zero_point for end in numerics.source.bounds)
+    steps = Integer((centred(code, numerics),), next(bounds), next(bounds))
+    return requantize_total(steps, const(1), 1, numerics, target)
+
+
 def requantize(steps: Expr, divisor: Expr | int, numerics: Numerics, target: Target) -> Expr:
     """The output code for `steps / divisor` steps of the input's scale, given as float64."""
     quant, out_quant = _quants(numerics)

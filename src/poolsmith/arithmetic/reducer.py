@@ -72,7 +72,8 @@ class Method:
     quant: Quant | None = None
     out_quant: Quant | None = None
     compat: str | None = None
-    #: "flat", "narrow" or "window", for a second result that says where each extreme lies.
+    #: For a second result that says where each extreme lies: "flat", "window", or as the markers
+    #: among the options ask, "narrow", "planar" or "columns".
     indices: str | None = None
     #: Fold in row-major order, whatever the reducer allows.
     in_order: bool = False

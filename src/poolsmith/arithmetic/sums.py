@@ -61,8 +61,9 @@ def _integer_sum(numerics: Numerics, target: Target) -> Reducer:
     def finish(state: State, divisor: Expr) -> Expr:
         exact = accumulator.total(state)
         if method.quant and method.out_quant and method.quant.scale != method.out_quant.scale:
-            return quantized.requantize(
-                exact.to_float(F64), divisor if mean else 1, numerics, target
+            counted = divisor if mean else const(1)
+            return quantized.requantize_total(
+                exact, counted, max(most_divisor, 1), numerics, target
             )
         if mean and result.format.is_float:
             narrow = result.format.name == "float32" and most_divisor <= 1 << 24

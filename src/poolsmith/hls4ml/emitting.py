@@ -11,10 +11,10 @@ from poolsmith.api.quantizing import real_numbers
 from poolsmith.api.types import Padding, PerAxis
 from poolsmith.arrays.host import Array
 from poolsmith.errors import bad_type, bad_value
-from poolsmith.export import hls
-from poolsmith.export.files import checked_name, write_files
+from poolsmith.files import checked_name, write_files
 from poolsmith.fixed import Fixed
 from poolsmith.geometry.window import Window
+from poolsmith.hls4ml import sources
 from poolsmith.hls4ml.layers import dense_layer, sparse_layer
 from poolsmith.hls4ml.pooling import checked_slots, run
 from poolsmith.problem import arguments
@@ -42,7 +42,7 @@ def emit_sparse(
     events: tuple[Any, Any] | None = None,
     name: str = "sparse_pool",
     force: bool = False,
-) -> hls.Design:
+) -> sources.Design:
     """Write a replacement for one layer's `sparse_pooling_avg` or `sparse_pooling_max`.
 
     `events` are the features and coordinates for the test bench; by default they are random. The
@@ -76,8 +76,10 @@ def emit_sparse(
     else:
         raise bad_type("events", events, "must be a pair: features and coordinates")
     vectors = features, coords, *run(layer, features, coords)
-    texts, operators = hls.sparse_sources(name, layer.pooling, channels, layer.input_size, vectors)
-    return hls.Design(write_files(directory, texts, force), operators)
+    texts, operators = sources.sparse_sources(
+        name, layer.pooling, channels, layer.input_size, vectors
+    )
+    return sources.Design(write_files(directory, texts, force), operators)
 
 
 def emit_dense(
@@ -96,7 +98,7 @@ def emit_dense(
     events: Any = None,
     name: str = "dense_pool",
     force: bool = False,
-) -> hls.Design:
+) -> sources.Design:
     """Write a pooling of a stream of pixels, for an (H, W, C) or (L, C) `input_shape`.
 
     `io_type` says which of hls4ml's kernels it must equal. `events` are the images for the test
@@ -124,10 +126,10 @@ def emit_dense(
         else type.quantize(_as_events(real_numbers(events, "events"), shape))
     )
     pooled = calls.call(images, None, *layer.options._replace(layout=f"N{layout}"))
-    texts, operators = hls.dense_sources(
+    texts, operators = sources.dense_sources(
         name, layer.pooling, shape[-1], windows, layer.options.count_include_pad, (images, pooled)
     )
-    return hls.Design(write_files(directory, texts, force), operators)
+    return sources.Design(write_files(directory, texts, force), operators)
 
 
 def _as_events(array: Array, shape: tuple[int, ...]) -> Array:

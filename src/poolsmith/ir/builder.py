@@ -22,8 +22,8 @@ class Builder:
         """A value that a parameter or a statement will define."""
         return Expr("symbol", type, attr=self._name(hint))
 
-    def let(self, value: Expr) -> Expr:
-        self.block.append(stmt.Let(value))
+    def let(self, value: Expr, hint: str = "at") -> Expr:
+        self.block.append(stmt.Let(value, hint))
         return value
 
     def variable(self, hint: str, initial: Expr) -> Variable:
@@ -68,6 +68,9 @@ class Builder:
         buffer = Buffer(self._name(parent.name), element, writable)
         self.block.append(stmt.View(buffer, parent, offset))
         return buffer
+
+    def slice(self, buffer: Buffer, parent: Buffer, start: Expr, size: int) -> None:
+        self.block.append(stmt.Slice(buffer, parent, start, size))
 
     def call(self, callee: str | Expr, *args: Operand, returns: Type = INDEX) -> Expr:
         result = self.symbol("result", returns)

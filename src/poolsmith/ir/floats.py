@@ -1,4 +1,6 @@
-"""Signs and whole numbers of float32 and float64."""
+"""Signs, whole numbers and roots of float32 and float64."""
+
+import math
 
 from poolsmith.ir.expr import Expr, select
 from poolsmith.ir.types import F32, F64, I32, I64, Type
@@ -54,8 +56,29 @@ def quotient(a: Expr, b: Expr, bound: int) -> Expr:
     return exact.cast(I32 if bound <= I32.highest else I64).cast(a.type)
 
 
+def _square_root(x: Expr) -> Expr:
+    """Correctly rounded: Newton's method comes within a unit, and exact integers settle that."""
+    is_tiny = x < 2.0**-1000
+    bits = bits_of(select(is_tiny, x * 2.0**200, x))
+    exponent, significand = (bits >> 52) - 1023, bits & (1 << 52) - 1 | 1 << 52
+    significand <<= exponent & 1
+    reduced = significand.cast(F64) * 2.0**-52
+    root = reduced * 0.34 + 0.69
+    for _ in range(4):
+        root = (root + reduced / root) * 0.5
+    code = (root * 2.0**52).cast(I64)
+    # Both terms wrap, but their difference is small.
+    rest = (significand << 52) - code * code
+    code += (rest > code).cast(I64) - (rest <= 0 - code).cast(I64)
+    half = (exponent >> 1) - is_tiny.cast(I64) * 100
+    exact = (code + (half + 1022 << 52)).bitcast(F64)
+    return select((x > 0) & (x < math.inf), exact, select(x < 0, math.nan, x))
+
+
 def spelled_out(op: str, x: Expr) -> Expr:
-    """ "roundeven", "floor" or "trunc", for a machine that has no instruction for it."""
+    """ "roundeven", "floor", "trunc" or "sqrt", with no instruction and no library for it."""
+    if op == "sqrt":
+        return _square_root(x.cast(F64)).cast(x.type)
     size, whole = magnitude(x), 2.0 ** (digits(x.type) - 1)
     near = select(size < whole, with_sign_of(size + whole - whole, x), x)
     if op == "trunc":

@@ -7,7 +7,7 @@ from poolsmith.ir.expr import Buffer, Expr, Mask
 from poolsmith.ir.types import Type
 
 Statement: TypeAlias = (
-    "Let | Assign | Read | Load | Store | Prefetch | View | Local | For | While | If | Call"
+    "Let | Assign | Read | Load | Store | Prefetch | View | Slice | Local | For | While | If | Call"
 )
 Block: TypeAlias = list[Statement]
 
@@ -25,6 +25,8 @@ class Let:
     """Evaluate now, so that the blocks that follow share the result."""
 
     value: Expr
+    #: For a reader of the code.
+    hint: str = "at"
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,18 @@ class View:
 
 
 @dataclass(frozen=True)
+class Slice:
+    """Declare `buffer` as `size` elements of `parent`. Rust then checks their bounds only once."""
+
+    buffer: Buffer
+    parent: Buffer
+    start: Expr
+    size: int
+
+
+@dataclass(frozen=True)
 class Local:
-    """Declare `buffer` as storage of the function's own, in hardware. It starts undefined."""
+    """Declare `buffer` as storage of the function's, or its work-group's. It starts undefined."""
 
     buffer: Buffer
     size: int

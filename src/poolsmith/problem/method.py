@@ -12,7 +12,7 @@ from poolsmith.arithmetic.reducer import Method
 from poolsmith.arithmetic.reducers import REDUCERS
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.problem import arguments
-from poolsmith.problem.options import Custom, Narrow, Options
+from poolsmith.problem.options import Custom, Narrow, Options, Planar, PlanarByColumns
 from poolsmith.quant import Quant
 
 _QUANTIZED = ("int8", "uint8", "int16")
@@ -66,8 +66,9 @@ def _exponent(p: Any) -> float:
 
 
 def _indices(value: object) -> str | None:
-    if value is Narrow:
-        return "narrow"
+    for marker, kind in ((Narrow, "narrow"), (Planar, "planar"), (PlanarByColumns, "columns")):
+        if value is marker:
+            return kind
     if isinstance(value, str):
         return arguments.choice("return_indices", value, ("window",))
     return "flat" if arguments.flag("return_indices", value) else None

@@ -29,6 +29,17 @@ class Narrow:
     """As `return_indices`, this class asks for flat indices in the type that a kernel tracks."""
 
 
+class Planar:
+    """As `return_indices`, this class asks for flat indices that count the planes before their own.
+
+    The array must be in row-major order, with its pooled axes last.
+    """
+
+
+class PlanarByColumns:
+    """As `Planar`, but column-major within a plane."""
+
+
 class Custom(ABC):
     """As `op`, a reducer that is not one of the named ones. It must never change."""
 

@@ -11,7 +11,7 @@ from poolsmith.ir.types import I32, I64, U8, U16, U32, U64, Type
 def are_flat_indices(windows: Sequence[Window], indices: str | None) -> bool:
     """Whether a position can simply be the row-major index. Otherwise it is a bit field per axis,
     counted from the first pad, which gives the tap and the source of a filled cell."""
-    return indices != "window" and not any(window.filled for window in windows)
+    return indices not in ("window", "columns") and not any(window.filled for window in windows)
 
 
 def index_type(indices: str | None, taps: int, position: Type) -> Type:

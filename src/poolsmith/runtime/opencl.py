@@ -97,7 +97,7 @@ class OpenCLQueue(Queue):
         if source.uses_float64 and "cl_khr_fp64" not in self._device.extensions:
             raise PoolDeviceError(
                 f"{self._device.name} lacks cl_khr_fp64, which this needs: for float64 data, "
-                "a norm, a power, a change of quantization scale, or floats summed into integers"
+                "a norm, a power, or floats summed into integers"
             )
         options = ["-cl-std=CL1.2", "-w", *self._options]
         try:

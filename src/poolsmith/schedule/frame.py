@@ -33,7 +33,7 @@ class Frame:
         else:
             x = Buffer("x", problem.source.storage)
             y = Buffer("y", problem.result.format.storage, writable=True)
-            indices = [Buffer("indices", problem.index_type, writable=True)] * bool(
+            indices = [Buffer("positions", problem.index_type, writable=True)] * bool(
                 problem.method.indices
             )
             self.buffers, source = (x, y, *indices), Source((Stream((x,)),))

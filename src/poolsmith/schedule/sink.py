@@ -64,7 +64,7 @@ class Result:
             i for i, span in enumerate(tile) if counted and windows[i].clipped and span.like is None
         ]
         if not unknown or not all(windows[i].interior for i in unknown):
-            self._finish(b, tile, outputs)
+            self.finish(b, tile, outputs)
             return
         # Most tiles lie in the interior, where the divisor is a constant.
         inside, settled = const(True, BOOL), list(tile)
@@ -76,11 +76,12 @@ class Result:
             for part in state:
                 b.let(part)
         with b.when(inside):
-            self._finish(b, tuple(settled), outputs)
+            self.finish(b, tuple(settled), outputs)
         with b.otherwise():
-            self._finish(b, tile, outputs)
+            self.finish(b, tile, outputs)
 
-    def _finish(self, b: Builder, tile: Tile, outputs: Outputs) -> None:
+    def finish(self, b: Builder, tile: Tile, outputs: Outputs) -> None:
+        """As `write`, with no branch for the interior."""
         strides = [axis.out_stride for axis in self.problem.axes]
         base, problem = offset_of(tile, strides), self.problem
         for cells, state in outputs:

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Generic, TypeVar
 
 from poolsmith.arithmetic.reducer import Reducer, State
-from poolsmith.geometry.window import ceil_div
+from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Expr, const, maximum, minimum
 from poolsmith.problem.problem import Axis
@@ -63,6 +63,9 @@ class TapWalk(ABC, Generic[T]):
 
         return self.taps(first // BLOCK, ceil_div(stop, BLOCK), ceil_div(most, BLOCK), block)
 
+    def tap_range(self, window: Window, span: Span) -> tuple[Expr, Expr]:
+        return window.taps(span.start) if window.clipped else (const(0), const(window.kernel))
+
     def windows(
         self, axes: Sequence[tuple[Axis, Span]], term: Callable[[Site], T], site: Site | None = None
     ) -> T:
@@ -71,13 +74,12 @@ class TapWalk(ABC, Generic[T]):
         if not axes:
             return term(site._replace(offsets=tuple(map(self.b.let, site.offsets))))
         *outer, (axis, span) = axes
-        window, start = axis.window, self.b.let(axis.window.position(span.start))
-        taps = window.taps(span.start) if window.clipped else (const(0), const(window.kernel))
+        window, start = axis.window, self.b.let(axis.window.position(span.start), "first")
 
         def at(tap: Expr) -> T:
             return self.windows(outer, term, site.at(axis, start + tap * window.dilation))
 
-        return self.taps(*taps, window.kernel, at)
+        return self.taps(*self.tap_range(window, span), window.kernel, at)
 
 
 class InRegisters(TapWalk[list[State]]):

@@ -1,1 +1,1 @@
-"""Prints IR in the languages of the C family. A dialect is a table."""
+"""The printer for languages with braces: HLS C++, OpenCL, CUDA, C99 and Rust."""

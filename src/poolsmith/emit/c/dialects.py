@@ -1,4 +1,4 @@
-"""How each language of the C family spells what they do not share. Entries are format strings."""
+"""How each language spells what the printer writes. Entries are format strings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,12 @@ class Dialect:
     types: Mapping[str, str]
     #: Each is given a `type`, a `value`, and whatever else its uses show.
     forms: Mapping[str, str]
-    #: Integer arithmetic wraps once it is assigned. Otherwise it is done unsigned.
+    #: Integer arithmetic wraps as it is written. Otherwise it is done unsigned.
     wraps: bool = False
+    #: There is no library of mathematics, so roots and roundings are spelled out.
+    is_bare: bool = False
+    #: A conversion may be an operand with no parentheses round it. Otherwise it gets a name.
+    casts_bind: bool = True
     #: The language has vectors. Otherwise each lane is a scalar of its own.
     vectors: bool = False
     #: An access of several elements must be aligned to its size, and has at most these bytes.
@@ -38,6 +42,22 @@ def _integers(names: str, unsigned: str) -> dict[str, str]:
 #: A half is never computed on, so it is held as its bits.
 _C_TYPES = {"bool": "bool", "float32": "float", "float64": "double"}
 
+_C_FORMS = {
+    "constant": "const {type} {name} = {value};",
+    "variable": "{type} {name} = {value};",
+    "local": "{type} {name}[{size}];",
+    "element": "{name}[{subscript}]",
+    "cast": "({type}){value}",
+    "integer": "({type}){value}",
+    "float32": "{value}f",
+    "float64": "{value}",
+    "select": "{{}} ? {{}} : {{}}",
+    "is_nan": "{value} != {value}",
+    "is_number": "{value} == {value}",
+    "if": "if ({test})",
+    "for": "for ({type} {name} = {start}; {name} < {stop}; {name}++)",
+}
+
 HLS = Dialect(
     types={
         "bool": "bool",
@@ -45,8 +65,8 @@ HLS = Dialect(
         "uint": "ap_uint<{bits}>",
         "index": "long long",
     },
-    forms={
-        "local": "{type} {name}[{size}];",
+    forms=_C_FORMS
+    | {
         "registers": "#pragma HLS ARRAY_PARTITION variable={name} complete",
         "banks": "#pragma HLS ARRAY_PARTITION variable={name} cyclic factor={banks}",
         "distance": "#pragma HLS DEPENDENCE variable={name} inter RAW distance={distance} true",
@@ -59,14 +79,15 @@ HLS = Dialect(
 
 OPENCL = Dialect(
     types=_C_TYPES | _integers("char,short,int,long", "u") | {"float16": "ushort", "index": "long"},
-    forms={
+    forms=_C_FORMS
+    | {
         "prelude": "#pragma OPENCL FP_CONTRACT OFF\n",
-        "float64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+        "enable_float64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
         "kernel": "__kernel void {name}({parameters})",
         "pointer": "__global {type} *restrict",
         "item": "get_global_id(0)",
         "local": "__local {type} {name}[{size}];",
-        "long": "{value}L",
+        "long": "({type}){bits}UL",
         "convert": "convert_{type}({value})",
         "bitcast": "as_{type}({value})",
         # These two are in the core language, unlike the type `half` of cl_khr_fp16.
@@ -110,7 +131,8 @@ CUDA = Dialect(
     types=_C_TYPES
     | _integers("signed char,short,int,long long", "unsigned ")
     | {"float16": "unsigned short", "index": "long long"},
-    forms={
+    forms=_C_FORMS
+    | {
         "prelude": """\
 template <class T, int N> struct alignas(sizeof(T) * N) Lanes { T lane[N]; };
 template <class To, class From> __device__ inline To bits_as(From value) {
@@ -123,7 +145,7 @@ template <class To, class From> __device__ inline To bits_as(From value) {
         "pointer": "{type} *__restrict__",
         "item": "({type})blockIdx.x * blockDim.x + threadIdx.x",
         "local": "__shared__ {type} {name}[{size}];",
-        "long": "{value}LL",
+        "long": "({type}){bits}ULL",
         "bitcast": "bits_as<{type}>({value})",
         "widen": '{type} {name}; asm("cvt.f32.f16 %0, %1;" : "=f"({name}) : "h"({value}));',
         "narrow": '{type} {name}; asm("cvt.rn.f16.f32 %0, %1;" : "=h"({name}) : "f"({value}));',
@@ -133,4 +155,58 @@ template <class To, class From> __device__ inline To bits_as(From value) {
     },
     aligned_bytes=16,
     calls={"barrier": "__syncthreads();", "full_barrier": "__syncthreads();"},
+)
+
+C99 = Dialect(
+    types=_C_TYPES
+    | {f"{kind}{bits}": f"{kind}{bits}_t" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+    | {"index": "ptrdiff_t", "unsigned_index": "size_t"},
+    forms=_C_FORMS
+    | {
+        "local": "{type} *restrict {name} = ({type} *)((char *)scratch + {offset});",
+        "slice": "const {type} *restrict {name} = {parent} + {start};",
+        "writable_slice": "{type} *restrict {name} = {parent} + {start};",
+        "long": "({type}){bits}ULL",
+        "bitcast": "((union {{ {source} from; {type} to; }}){{{value}}}).to",
+        "function": "static inline {type} {name}({type} a, {type} b) {{ return {value}; }}",
+        "unused": "(void){name};",
+    },
+    is_bare=True,
+)
+
+RUST = Dialect(
+    types={
+        "bool": "bool",
+        "int": "i{bits}",
+        "uint": "u{bits}",
+        "float": "f{bits}",
+        "index": "isize",
+    },
+    forms={
+        "constant": "let {name}: {type} = {value};",
+        "variable": "let mut {name}: {type} = {value};",
+        "local": "let mut {name} = [{type}::default(); {size}];",
+        "slice": "let {name} = &{parent}[{start} as usize..][..{size}];",
+        "writable_slice": "let {name} = &mut {parent}[{start} as usize..][..{size}];",
+        "element": "{name}[{operand} as usize]",
+        "known_element": "{name}[{subscript}]",
+        "cast": "{value} as {type}",
+        "integer": "{value}_{type}",
+        "long": "{value}_{type}",
+        "float32": "{value}_f32",
+        "float64": "{value}_f64",
+        "bitcast": "{type}::from_ne_bytes({source}::to_ne_bytes({value}))",
+        "select": "if {{}} {{{{ {{}} }}}} else {{{{ {{}} }}}}",
+        "is_nan": "{type}::is_nan({value})",
+        "is_number": "!{type}::is_nan({value})",
+        "if": "if {test}",
+        "for": "for {name} in {start}..{stop}",
+        "first": "{value}_isize",
+        "function": "fn {name}(a: {type}, b: {type}) -> {type} {{\n    {value}\n}}",
+        "unused": "let _ = {name};",
+        **{op: f"{{type}}::wrapping_{op}({{{{}}}}, {{{{}}}})" for op in ("add", "sub", "mul")},
+    },
+    wraps=True,
+    is_bare=True,
+    casts_bind=False,
 )

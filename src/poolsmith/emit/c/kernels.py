@@ -48,12 +48,14 @@ def print_device_kernel(
     parameters += (f"{wide} given_{symbol.attr}" for symbol in (*kernel.extents, kernel.end))
     for symbol in (*kernel.extents, kernel.end, kernel.begin):
         value = body.form("item", type=index) if symbol is kernel.begin else f"given_{symbol.attr}"
-        body.line(f"const {index} {symbol.attr} = {value};")
+        body.declare(symbol.attr, index, value)
         body.known[symbol] = Value(INDEX, (symbol.attr,), is_index=True)
     write_block(body, kernel.body)
     heading = body.form(
         "kernel", name=KERNEL_NAME, parameters="\n    " + ",\n    ".join(parameters)
     )
-    prelude = dialect.forms.get("float64", "") * (F64 in body.types) + dialect.forms["prelude"]
-    text = "\n".join([prelude, f"{heading} {{", *body.lines, "}", ""])
+    prelude = (
+        dialect.forms.get("enable_float64", "") * (F64 in body.types) + dialect.forms["prelude"]
+    )
+    text = "\n".join([prelude, f"{heading} {{", body.text(), "}", ""])
     return DeviceSource(text, F64 in body.types, tuple(each.writable for each in kernel.buffers))

@@ -27,8 +27,16 @@ class Place(NamedTuple):
         )
 
     def element(self, body: Body, lane: int) -> str:
-        name = self.buffer.name
-        return body.dialect.elements.get(name, name + "[{}]").format(self.subscript(lane))
+        name, subscript = self.buffer.name, self.subscript(lane)
+        if name in body.dialect.elements:
+            return body.dialect.elements[name].format(subscript)
+        form = (
+            "known_element"
+            if not self.base and "known_element" in body.dialect.forms
+            else "element"
+        )
+        operand = subscript if subscript.isidentifier() else f"({subscript})"
+        return body.form(form, name=name, subscript=subscript, operand=operand)
 
     def address(self, lane: int) -> str:
         return f"{self.buffer.name} + ({self.subscript(lane)})"
@@ -69,8 +77,7 @@ def load(body: Body, place: Place, type: Type, mask: Mask, may_change: bool = Fa
     def named(type_name: str, text: str) -> str:
         if not may_change:
             return body.define("element", type_name, text)
-        body.line(f"const {type_name} {(name := body.fresh('element'))} = {text};")
-        return name
+        return body.declare(body.fresh("element"), type_name, text)
 
     element, texts = type.element, []
     for piece, active in _pieces(body, place, type.lanes, mask):

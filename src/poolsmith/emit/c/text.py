@@ -1,5 +1,6 @@
 """Types and values as text, and a function body as it is being written."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from poolsmith.emit.c.dialects import Dialect
 from poolsmith.ir.types import Type
 
 _INDENT = "    "
+PRODUCT, SUM = 1, 2
 
 
 class Value(NamedTuple):
@@ -17,6 +19,14 @@ class Value(NamedTuple):
     texts: tuple[str, ...]
     #: It comes from loop counters and constants alone, and has the dialect's type for subscripts.
     is_index: bool = False
+    #: How loosely its text binds: a subscript may be a PRODUCT or a SUM that has no name.
+    level: int = 0
+
+    def operand(self, level: int = 0) -> "Value":
+        """In parentheses, if it binds more loosely than that."""
+        if self.level <= level:
+            return self
+        return self._replace(texts=(f"({self.texts[0]})",), level=0)
 
     @property
     def is_vector(self) -> bool:
@@ -35,15 +45,32 @@ class Body:
         """`alignments` has the bytes to which some buffers are aligned, by name."""
         self.dialect, self._depth, self._names = dialect, depth, 0
         self.alignments = alignments or {}
-        self.lines: list[str] = []
+        #: Each with the name that it declares, if that is all it does.
+        self._lines: list[tuple[str, str | None]] = []
+        #: The definitions of the small functions that it calls, by name.
+        self.functions: dict[str, str] = {}
+        self.local_bytes = 0
         #: What is in scope: expressions and variables.
         self.known: dict[object, Value] = {}
         self._defined: dict[tuple[str, str], str] = {}
         #: Every type that has been spelled.
         self.types: set[Type] = set()
 
-    def line(self, text: str) -> None:
-        self.lines.append(_INDENT * self._depth + text)
+    def line(self, text: str, declares: str | None = None) -> None:
+        self._lines.append((_INDENT * self._depth + text, declares))
+
+    def text(self, result: str | None = None) -> str:
+        """Without the declarations that nothing uses."""
+        used, kept = {result}, []
+        for line, declared in reversed(self._lines):
+            if declared is None or declared in used:
+                used.update(re.findall(r"\w+", line))
+                kept.append(line)
+        return "\n".join(reversed(kept))
+
+    def declare(self, name: str, type: str, value: str) -> str:
+        self.line(self.form("constant", type=type, name=name, value=value), name)
+        return name
 
     def form(self, form: str, /, **fields: object) -> str:
         return self.dialect.forms[form].format(**fields)
@@ -67,8 +94,7 @@ class Body:
     def define(self, hint: str, type: str, text: str) -> str:
         """The name of a constant. An equal one that is in scope serves again."""
         if (type, text) not in self._defined:
-            self._defined[type, text] = self.fresh(hint)
-            self.line(f"const {type} {self._defined[type, text]} = {text};")
+            self._defined[type, text] = self.declare(self.fresh(hint), type, text)
         return self._defined[type, text]
 
     @contextmanager

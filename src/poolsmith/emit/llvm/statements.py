@@ -48,6 +48,8 @@ def write_block(body: Body, block: stmt.Block) -> None:
                 # A name of its own keeps loads through this view apart from earlier ones.
                 start = f"getelementptr i8, ptr {body.known[parent].name}, i64 {offset}"
                 body.known[buffer] = body.effect(INDEX, start)
+            case stmt.Slice(buffer, parent, first):
+                body.known[buffer] = Value(INDEX, address(body, parent, first))
             case stmt.For():
                 _write_for(body, statement)
             case stmt.While():

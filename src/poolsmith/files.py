@@ -23,7 +23,7 @@ def checked_name(name: Any) -> str:
 
 
 def filled(template: str, fields: Mapping[str, object]) -> str:
-    text = resources.files(__package__).joinpath("templates", template).read_text("utf-8")
+    text = resources.files(__package__).joinpath(template).read_text("utf-8")
     return Template(text).substitute(fields)
 
 

@@ -10,7 +10,7 @@ from poolsmith.arithmetic.hls4ml import FixedPooling
 from poolsmith.arrays.host import Array
 from poolsmith.emit.c import dialects
 from poolsmith.emit.c.statements import print_block
-from poolsmith.export.files import filled
+from poolsmith.files import filled
 from poolsmith.geometry.window import Window
 from poolsmith.ir.census import Census, census
 from poolsmith.ir.types import Type
@@ -114,10 +114,11 @@ def _sources(
     }
     rows = zip(*(array.reshape(len(array), -1).tolist() for array in vectors), strict=True)
     return {
-        f"{name}.h": filled(f"{kind}.h", fields),
-        f"{name}.cpp": filled(f"{kind}.cpp", fields),
+        f"{name}.h": filled(f"hls4ml/templates/{kind}.h", fields),
+        f"{name}.cpp": filled(f"hls4ml/templates/{kind}.cpp", fields),
         f"{name}_tb.cpp": filled(
-            "bench.cpp", fields | {"event": filled(f"{kind}_event.cpp", fields).rstrip()}
+            "hls4ml/templates/bench.cpp",
+            fields | {"event": filled(f"hls4ml/templates/{kind}_event.cpp", fields).rstrip()},
         ),
         f"{name}_vectors.dat": "".join(
             " ".join(map(repr, line)) + "\n" for event in rows for line in event
