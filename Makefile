@@ -26,7 +26,7 @@ bench: .venv/bench.installed .venv/pocl.ready .venv/openvino.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # On a machine that has an NVIDIA GPU.
-gpu: .venv/test.installed
+gpu: .venv/gpu.installed
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
 	$(PYTEST) tests/devices -k "TorchCuda or CupyCuda or test_gpu"
 	$(BIN)/python -m benchmarks.cuda $(ARGS)

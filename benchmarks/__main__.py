@@ -5,7 +5,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import fusion, opencl, overheads, scaling, sparse, speed
+from benchmarks import exported, fusion, opencl, overheads, scaling, sparse, speed
 from benchmarks.cases import WORKLOADS, random_cases, read_cases
 from poolsmith.runtime.host import host_target
 
@@ -33,6 +33,7 @@ def main() -> None:
         help="an .npz file of sparse [batch, H, W, C] images",
     )
     parser.add_argument("--opencl", action="store_true", help="time OpenCL beside a plain kernel")
+    parser.add_argument("--export", action="store_true", help="time generated code and ONNX")
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]
@@ -43,8 +44,8 @@ def main() -> None:
     gc.freeze()  # A full collection of the peers' modules would be charged to whoever was running.
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["POOLSMITH_CACHE_DIR"] = empty_cache
-        if args.opencl:
-            opencl.report(cases)
+        if args.opencl or args.export:
+            (opencl if args.opencl else exported).report(cases)
             return
         if args.scaling:
             scaling.report_passing_shapes()

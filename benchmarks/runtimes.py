@@ -82,10 +82,10 @@ def _onnx_node(case: Case) -> onnx.NodeProto | None:
     return node("MaxPool" if case.op == "max" else "AveragePool", ["x"], ["y"], **window)
 
 
-def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
+def onnx_model(case: Case, x: np.ndarray) -> onnx.ModelProto | None:
     if (node := _onnx_node(case)) is None:
         return None
-    helper, y = onnx.helper, np.empty(case.out_shape, x.dtype)
+    helper = onnx.helper
     element = helper.np_dtype_to_tensor_dtype(x.dtype)
     constants = {}
     for name, (scale, zero) in (("x", case.quant), ("y", case.out_quant)):
@@ -97,20 +97,25 @@ def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
         [node],
         "pool",
         [helper.make_tensor_value_info("x", element, x.shape)],
-        [helper.make_tensor_value_info("y", element, y.shape)],
+        [helper.make_tensor_value_info("y", element, case.out_shape)],
         [
             onnx.numpy_helper.from_array(v, name)
             for name, v in constants.items()
             if name in node.input
         ],
     )
-    indices = np.empty(y.shape, np.int64)
     if case.op == "argmax":
         graph.output.append(
-            helper.make_tensor_value_info("indices", onnx.TensorProto.INT64, y.shape)
+            helper.make_tensor_value_info("indices", onnx.TensorProto.INT64, case.out_shape)
         )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+
+
+def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
+    if (model := onnx_model(case, x)) is None:
+        return None
+    y, indices = np.empty(case.out_shape, x.dtype), np.empty(case.out_shape, np.int64)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(
@@ -118,7 +123,7 @@ def ort(case: Case, x: np.ndarray, threads: int) -> Runner | None:
     )
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
-    for name, array in zip(node.output, (y, indices), strict=False):
+    for name, array in zip(model.graph.node[0].output, (y, indices), strict=False):
         binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
     # The binding has only addresses, so the timed call holds on to the arrays themselves.
     return Runner(

@@ -2,9 +2,11 @@
 
 import ctypes
 import importlib.util
+import json
 import mmap
 import os
 import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -18,6 +20,7 @@ FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.f
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
 FILLS = ["constant", "edge", "reflect", "symmetric", "wrap"]
 POISON = 0xA5
+REPORTED = json.loads(Path(__file__).with_name("reported_cases.json").read_text())
 
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -32,6 +35,13 @@ def require(programs=(), packages=()):
 
 def lacks(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def as_array(values, dtype):
+    """From a reported case."""
+    if isinstance(values, dict):
+        return np.full(values["shape"], values["fill"], dtype)
+    return np.array(values, object).astype(float).astype(dtype)
 
 
 def sample(shape, dtype, seed=0, special=0.0):

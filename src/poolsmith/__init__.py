@@ -22,7 +22,8 @@ from poolsmith.lock import engine
 from poolsmith.quant import Quant
 
 if TYPE_CHECKING:
-    from poolsmith import hls4ml, sparse
+    from poolsmith import export, hls4ml, sparse
+    from poolsmith import onnx as onnx
     from poolsmith.api.expression import Expression
 
 __version__ = "0.1.0"
@@ -36,6 +37,7 @@ __all__ = [
     "Reducer",
     "adaptive_pool",
     "avg_pool",
+    "export",
     "global_pool",
     "hls4ml",
     "lazy",
@@ -51,7 +53,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """These are loaded on first use, so that importing stays light."""
-    if name in ("hls4ml", "sparse"):
+    if name in ("export", "hls4ml", "onnx", "sparse"):
         return engine(name)
     if name == "Expression":
         return engine("api.expression").Expression

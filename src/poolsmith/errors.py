@@ -19,6 +19,10 @@ class PoolDeviceError(PoolError, ValueError):
     """The back end that was asked for is missing, or cannot do this."""
 
 
+class PoolImportError(PoolError, ImportError):
+    """A front end needs a package that is not installed."""
+
+
 def bad_value(name: str, value: object, rule: str) -> PoolValueError:
     return PoolValueError(f"{name}={_brief(value)}: {rule}")
 

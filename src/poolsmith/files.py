@@ -27,17 +27,18 @@ def filled(template: str, fields: Mapping[str, object]) -> str:
     return Template(text).substitute(fields)
 
 
-def write_files(directory: Any, texts: Mapping[str, str], force: bool) -> tuple[Path, ...]:
+def write_files(directory: Any, files: Mapping[str, str | bytes], force: bool) -> tuple[Path, ...]:
     if not isinstance(directory, str | os.PathLike):
         raise bad_type("directory", directory, "must be a path")
-    paths = tuple(Path(directory) / name for name in texts)
+    paths = tuple(Path(directory) / name for name in files)
     for path in paths:
         if os.path.lexists(path) and not force:
-            raise PoolValueError(f"{path} exists; force=True overwrites it")
+            raise PoolValueError(f"{path} exists; --force, or force=True, overwrites it")
     try:
-        Path(directory).mkdir(parents=True, exist_ok=True)
-        for path, text in zip(paths, texts.values(), strict=True):
-            path.write_text(text, "utf-8", newline="\n")
+        for path, content in zip(paths, files.values(), strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)  # A link would lead the writing elsewhere.
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
     except (OSError, ValueError) as error:
         raise bad_value("directory", str(directory), f"cannot be written: {error}") from error
     return paths

@@ -53,10 +53,11 @@ NEON = Target(
 OPENCL_CPU = Target(
     "opencl", "cpu", vector_bytes=64, registers=32, converts_half=True, rounds=True, most_lanes=16
 )
+#: A mobile GPU may allow no larger group to a kernel that needs many registers.
 OPENCL_GPU = replace(
-    OPENCL_CPU, cpu="gpu", vector_bytes=16, masks=True, permute_bytes=1, work_group=256
+    OPENCL_CPU, cpu="gpu", vector_bytes=16, masks=True, permute_bytes=1, work_group=64
 )
-CUDA = replace(OPENCL_GPU, triple="cuda")
+CUDA = replace(OPENCL_GPU, triple="cuda", work_group=256)
 #: Scalar source code, for any compiler.
 PORTABLE = Target("portable", "any", most_lanes=1)
 HLS = Target("hls", "fpga", any_width=True)

@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -8,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import poolsmith as ps
+from tests.support import REPORTED, as_array
 
 
 @pytest.mark.kernels
@@ -45,28 +43,10 @@ def test_equals_torch(data, rank, op, channels_last):
     np.testing.assert_allclose(ours, theirs.numpy(), rtol=0, atol=1e-6 if op == "avg" else 0)
 
 
-REPORTED = json.loads((Path(__file__).parents[1] / "reported_cases.json").read_text())
-
-
-def as_array(values, dtype):
-    if isinstance(values, dict):
-        return np.full(values["shape"], values["fill"], dtype)
-    return np.array(values, object).astype(float).astype(dtype)
-
-
 def from_torch(op, kwargs):
     options = {"count_include_pad": True, "rounding": "trunc"} if "avg" in op else {}
     names = {"kernel_size": "kernel", "divisor_override": "divisor"}
     return options | {names.get(k, k): v for k, v in kwargs.items() if k != "return_indices"}
-
-
-def from_onnx(op, kwargs, shape):
-    options = {"kernel": kwargs.get("kernel_shape", shape[2:]), "stride": kwargs.get("strides", 1)}
-    pads = np.reshape(kwargs.get("pads", [0, 0] * (len(shape) - 2)), (2, -1)).T.tolist()
-    named = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
-    options["padding"] = named.get(kwargs.get("auto_pad"), pads)
-    options["dilation"] = kwargs.get("dilations", 1)
-    return options | {k: kwargs[k] for k in ("ceil_mode", "count_include_pad") if k in kwargs}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +54,7 @@ def from_onnx(op, kwargs, shape):
     [
         case
         for case in REPORTED
-        if case["op"].startswith(("max_pool", "avg_pool", "MaxPool", "Average", "GlobalAverage"))
+        if case["op"].startswith(("max_pool", "avg_pool"))
         # That limit is torch's own.
         and case["name"] != "torch_pad_over_half_kernel"
     ],
@@ -82,10 +62,7 @@ def from_onnx(op, kwargs, shape):
 )
 def test_values_of_reported_cases(case):
     x, op = as_array(case["input"], case["dtype"]), case["op"]
-    if case["api"] == "torch":
-        options = from_torch(op, case["kwargs"])
-    else:
-        options = from_onnx(op, case["kwargs"], x.shape)
+    options = from_torch(op, case["kwargs"])
     function = ps.max_pool if "max" in op.lower() else ps.avg_pool
     if case["expected"] == "error":
         with pytest.raises(ps.PoolError):
@@ -93,7 +70,7 @@ def test_values_of_reported_cases(case):
     else:
         result = function(x, axes=range(2, x.ndim), **options)
         np.testing.assert_array_equal(result, as_array(case["expected"], x.dtype), strict=True)
-    if "expected_indices" in case and case["api"] == "torch":
+    if "expected_indices" in case:
         _, indices = function(x, axes=range(2, x.ndim), return_indices=True, **options)
         assert indices.tolist() == case["expected_indices"]
 
@@ -102,7 +79,6 @@ def test_reported_cases_of_adaptive_and_lp_pooling():
     calls = {
         "torch_adaptive_overlapping_bins": lambda x: ps.adaptive_pool(x, "avg", 3, layout="NCL"),
         "torch_lp_inf": lambda x: ps.lp_pool(x, 2, p=np.inf, layout="NCL"),
-        "onnx_lp_uses_abs": lambda x: ps.lp_pool(x, 2, p=1, layout="NCL"),
     }
     cases = {case["name"]: case for case in REPORTED}
     for name, call in calls.items():

@@ -122,7 +122,8 @@ class TorchCuda:
 
     def put(self, x):
         x = _native(x) if min(x.strides, default=0) >= 0 else x.astype(x.dtype.type)
-        flat = self.torch.from_numpy(_span(x)[0]).cuda().view(getattr(self.torch, x.dtype.name))
+        dtype, memory = getattr(self.torch, x.dtype.name), _span(x)[0]
+        flat = self.torch.from_numpy(memory if x.size else np.zeros(8, np.uint8)).cuda().view(dtype)
         return flat.as_strided(x.shape, [stride // x.itemsize for stride in x.strides])
 
     def get(self, x):

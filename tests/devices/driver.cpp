@@ -8,8 +8,8 @@ static thread_local int contexts;
 #define IN_CONTEXT if (!contexts) return INVALID_CONTEXT
 
 extern "C" {
-long copies, waits, launches, allocations;
-void *last_stream;
+long capturing, copies, waits, launches, allocations;
+const void *last_stream, *last_source;
 
 int cuInit(unsigned) { return SUCCESS; }
 int cuDriverGetVersion(int *version) { return *version = 13000, SUCCESS; }
@@ -18,6 +18,7 @@ int cuDeviceGetAttribute(int *value, int which, int) { return *value = which == 
 int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &copies, SUCCESS; }
 int cuCtxPushCurrent(void *) { return contexts++, SUCCESS; }
 int cuCtxPopCurrent(void **) { IN_CONTEXT; return contexts--, SUCCESS; }
+int cuStreamIsCapturing(void *, int *status) { IN_CONTEXT; return *status = capturing, SUCCESS; }
 int cuStreamSynchronize(void *) { IN_CONTEXT; return waits++, SUCCESS; }
 int cuMemFreeAsync(void *memory, void *) { IN_CONTEXT; return free(memory), allocations--, SUCCESS; }
 
@@ -29,7 +30,7 @@ int cuMemAllocAsync(void **memory, size_t size, void *) {
 
 int cuMemcpyHtoDAsync(void *to, const void *from, size_t size, void *) {
     IN_CONTEXT;
-    return memcpy(to, from, size), copies++, SUCCESS;
+    return memcpy(to, from, size), last_source = from, copies++, SUCCESS;
 }
 
 int cuMemcpyDtoHAsync(void *to, const void *from, size_t size, void *stream) {

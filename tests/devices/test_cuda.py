@@ -1,5 +1,6 @@
 """What can be seen of the CUDA back end with no GPU."""
 
+import ctypes
 import gc
 import re
 from types import SimpleNamespace
@@ -76,3 +77,23 @@ def test_a_missing_driver_is_an_error(python):
         print(error)
     """
     assert "no CUDA device or no NVIDIA driver" in python(script)
+
+
+def test_a_captured_copy_has_a_source_that_lasts(emulated):
+    emulation, x = emulated.emulation, emulated.put(np.zeros(4, np.float32))
+    capturing = ctypes.c_long.in_dll(emulation.driver(), "capturing")
+    (ps.lazy(x) + np.float32([1, 2, 3, 4])).eval()
+    copies, capturing.value = emulation.counter("copies"), 1
+    (ps.lazy(x) + (given := np.float32([1, 2, 3, 4]))).eval()
+    capturing.value, given[:] = 0, 0
+    assert emulation.counter("copies") == copies + 1
+    assert (
+        ctypes.string_at(emulation.counter("last_source"), 16) == np.float32([1, 2, 3, 4]).tobytes()
+    )
+
+
+def test_an_array_that_is_reshaped_within_an_expression_is_refused(emulated):
+    expression = ps.lazy(x := emulated.put(np.zeros((2, 6)))) + 1
+    x.shape, x.strides = x.shape[::-1], x.strides[::-1]
+    with pytest.raises(ps.PoolError, match="has changed since"):
+        expression.eval()

@@ -31,11 +31,35 @@ def test_a_call_queues_behind_the_events_of_its_input_and_does_not_wait(opencl):
     operator = ps.Pool("max", 2, layout="CHW")
     out, gate = operator(x), cl.UserEvent(x.context)
     x.add_event(gate)
-    for _ in range(30):
+    for n in range(80):
         operator(x, out)
+        ps.lazy(x).maximum(np.full(8, n, np.float32)).eval()
     assert out.events[-1].command_execution_status != cl.command_execution_status.COMPLETE
     gate.set_status(cl.command_execution_status.COMPLETE)
     support.assert_same(out.get(), operator(X))
+
+
+@pytest.mark.filterwarnings("ignore:Array has different queue")
+@pytest.mark.parametrize("memory", ["pooled out of order", "shared"])
+def test_temporaries_outlast_the_kernels_that_use_them(opencl, memory):
+    from pyopencl import tools
+
+    cl, context = opencl.cl, opencl.queue.context
+    if memory == "shared":
+        queue, allocator = opencl.queue, tools.SVMAllocator(context, alignment=64)
+    else:
+        queue = cl.CommandQueue(context, properties=opencl.runtime._OUT_OF_ORDER)
+        allocator = tools.MemoryPool(tools.ImmediateAllocator(queue))
+    operator = ps.Pool("max", 3, 1, 1, layout="CHW")
+    arrays = [support.sample((16, 128, 128), np.float32, seed) for seed in range(4)]
+    there = [cl.array.to_device(queue, x, allocator) for x in arrays]
+    for result, x in zip([operator.grad(x, x) for x in there * 5], arrays * 5, strict=True):
+        support.assert_same(result.get(), operator.grad(x, x))
+
+
+def test_a_device_with_small_groups(opencl, python):
+    script = "print(ps.max_pool(np.arange(1000.0), 2, backend='opencl').sum())"
+    assert python(script, POCL_MAX_WORK_GROUP_SIZE=8) == "250000.0"
 
 
 def test_bad_indices_are_refused_on_the_host_and_skipped_on_the_device(opencl):

@@ -7,6 +7,7 @@ import numpy as np
 from poolsmith.api.dense import dispatcher, layout_of, thread_count
 from poolsmith.arrays.devices import Session, session_for
 from poolsmith.arrays.host import Array, output_array
+from poolsmith.errors import bad_value
 from poolsmith.graph.nodes import Program
 from poolsmith.lock import engine
 from poolsmith.plan.programs import plan_of
@@ -15,8 +16,10 @@ from poolsmith.plan.programs import plan_of
 def session_of(program: Program, data: list[Any], backend: Any) -> Session | None:
     if backend is None:
         for step, _ in program:
-            if step.op in ("pool", "gather"):
-                backend = step.detail.options.backend or backend
+            if step.op in ("pool", "gather") and (named := step.detail.options.backend):
+                if backend not in (None, named):
+                    raise bad_value("backend", named, f"another pooling here names {backend!r}")
+                backend = named
     return session_for(backend, data)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from poolsmith.arithmetic.formats import FORMATS
 from poolsmith.arrays.devices import Session
+from poolsmith.errors import PoolValueError, bad_type
 from poolsmith.geometry.window import Window
 from poolsmith.graph.nodes import Program, array_step
 from poolsmith.plan import layouts
@@ -26,7 +27,7 @@ class _Pooling:
         options = Options(op, *given)
         spec = Spec.of(options, x.shape, x.dtype)
         if not spec.out_dtype.isnative:
-            spec = Spec.of(options._replace(dtype=spec.out_dtype.type), x.shape, x.dtype)
+            raise bad_type("dtype", options.dtype, "a device cannot write byte-swapped results")
         self._spec, self._x, self.result = spec, x, layouts.result_layout(spec, x)
         self.indices = layouts.index_layout(spec, self.result) if spec.method.indices else None
         self.call = lru_cache(maxsize=8)(self._call)
@@ -56,6 +57,11 @@ def pool(session: Session, x: Any, out: Any, given: Sequence[Any]) -> Any:
 
 def evaluate(session: Session, program: Program, data: Sequence[Any], out: Any) -> Any:
     arrays = [None if each is None else _operand(session, each) for each in data]
+    for (step, _), array in zip(program, arrays, strict=True):
+        if isinstance(array, DeviceArray) and array.layout[:2] != (step.dtype, step.shape):
+            raise PoolValueError(
+                "an array's shape or dtype has changed since it joined the expression"
+            )
     # An array that was uploaded may lie otherwise than it did.
     program = tuple(
         (array_step(*array.layout) if isinstance(array, DeviceArray) else step, args)

@@ -33,6 +33,8 @@ class _TorchQueue(CudaQueue):
         )
 
     def view(self, array: Any, name: str) -> DeviceArray:
+        if not _is_tensor(array) and min(getattr(array, "strides", ()), default=0) < 0:
+            raise PoolValueError(f"{name} has a negative stride, which torch cannot take; copy it")
         tensor = array if _is_tensor(array) else self._torch.from_dlpack(array)
         if tensor.device != self._device:
             raise PoolValueError(
@@ -43,10 +45,19 @@ class _TorchQueue(CudaQueue):
                 f"{name} requires a gradient, which the result would lose; use detach()"
             )
         dtype = torch_dtype(tensor.dtype, name)
-        strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+        try:
+            pointer, strides = tensor.data_ptr(), [n * dtype.itemsize for n in tensor.stride()]
+            if tensor.is_neg() or (tensor.numel() and not pointer):
+                raise RuntimeError("its values are not what its memory holds")
+        except RuntimeError as error:
+            raise PoolTypeError(f"{name} is not a plain, strided tensor: {error}") from None
         return DeviceArray(
-            Layout(dtype, tuple(tensor.shape), strides), *_split(tensor.data_ptr()), tensor
+            Layout(dtype, tuple(tensor.shape), tuple(strides)), *_split(pointer), tensor
         )
+
+    def mark_written(self, array: Any) -> None:
+        if _is_tensor(array):
+            self._torch.autograd.graph.increment_version(array)
 
     def empty(self, layout: Layout) -> DeviceArray:
         strides, dtype = (

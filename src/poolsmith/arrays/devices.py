@@ -64,6 +64,7 @@ class Session:
             raise bad_type("out", type(out), "must be on the device, as the input is")
         array = self.taken(out, "out")
         check_output(array.layout, shape, dtype, chooser)
+        self.queue.mark_written(out)
         return array
 
     def given_back(self, array: DeviceArray, out: Any = None) -> Any:
@@ -86,14 +87,12 @@ class Session:
         )
         layout = dense_layout(dtype, x.shape, order)
         data = np.ascontiguousarray(x.transpose(order), dtype).reshape(-1).view(np.uint8)
-        is_kept = self.is_resident and x.nbytes <= _MOST_KEPT_BYTES
-        kept = _kept(self.queue.identity, layout, data.tobytes()) if is_kept else []
-        if not kept:
-            array = self.queue.empty(layout)
-            if x.size:
-                # The caller may change its array before a resident result is waited for.
-                self.queue.write(array, data.copy() if self.is_resident else data)
-            kept.append(array)
+        if not x.size:
+            return self.queue.empty(layout)
+        if not self.is_resident or x.nbytes > _MOST_KEPT_BYTES or self.queue.is_recording():
+            return self.queue.upload(layout, data)
+        kept = _room_for_copy(self.queue.identity, layout, data.tobytes())
+        kept[:] = kept or [self.queue.upload(layout, data)]
         return kept[0]
 
 
@@ -105,7 +104,7 @@ def _check_readable(layout: Layout, offset: int, name: str) -> None:
 
 
 @lru_cache(maxsize=64)
-def _kept(queue: Hashable, layout: Layout, content: bytes) -> list[DeviceArray]:
+def _room_for_copy(queue: Hashable, layout: Layout, content: bytes) -> list[DeviceArray]:
     return []
 
 

@@ -1,6 +1,5 @@
 """HLS C++ for a layer, with vectors from the model."""
 
-import math
 import os
 from typing import Any, Literal
 
@@ -13,19 +12,15 @@ from poolsmith.arrays.host import Array
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.files import checked_name, write_files
 from poolsmith.fixed import Fixed
-from poolsmith.geometry.window import Window
 from poolsmith.hls4ml import sources
 from poolsmith.hls4ml.layers import dense_layer, sparse_layer
 from poolsmith.hls4ml.pooling import checked_slots, run
 from poolsmith.problem import arguments
 from poolsmith.problem.options import plain
+from poolsmith.target import HLS
 
-#: No FPGA holds more: the pairs of slots times the channels; and the windows that span one pixel.
-_MOST_PAIRS, _MOST_OPEN_WINDOWS = 1 << 24, 256
-#: The vectors hold two images at least, as text.
-_MOST_PIXELS = 1 << 24
-#: Random vectors have about this many inputs, in 2 to 100 events.
-_RANDOM_INPUTS = 50_000
+#: No FPGA holds more pairs of slots times channels.
+_MOST_PAIRS = 1 << 24
 
 
 def emit_sparse(
@@ -54,7 +49,10 @@ def emit_sparse(
         raise bad_value("slots", slots, "its square, times the channels, may be 2**24 at most")
     layer = sparse_layer(op, kernel, input_size, slots, (data, accum, result))
     if events is None:
-        features, rng = _random(layer.pooling.data, (slots, channels)), np.random.default_rng(0)
+        features, rng = (
+            sources.random_events(layer.pooling.data, (slots, channels)),
+            np.random.default_rng(0),
+        )
         # Slots cluster, so that they share windows; and some are unused.
         centres = rng.integers(1, layer.input_size, (len(features), 1, 2), endpoint=True)
         spread = np.multiply(layer.pooling.pool, rng.integers(1, 4, centres.shape))
@@ -108,27 +106,22 @@ def emit_dense(
     if not arguments.is_sequence(given) or len(given) not in (2, 3):
         raise bad_value("input_shape", input_shape, "must be (H, W, C) or (L, C)")
     shape = tuple(arguments.per_axis("input_shape", given, arguments.positive, len(given)))
-    if math.prod(shape) > _MOST_PIXELS:
-        raise bad_value("input_shape", shape, "may have 2**24 elements at most")
     (kernel, stride, padding), layout = plain((kernel, stride, padding)), "HWC"[-len(shape) :]
     layer = dense_layer(
         shape, op, kernel, stride, padding, count_pad, io_type, layout, (data, accum, result)
     )
-    windows = [Window.unpooled(1), *layer.windows.values()][-2:]
-    if windows[0].most_holders * windows[1].most_holders > _MOST_OPEN_WINDOWS:
-        raise bad_value(
-            "kernel", kernel, f"at most {_MOST_OPEN_WINDOWS} windows may span one pixel"
-        )
-    type = layer.pooling.data
+    pooling, windows, type = layer.pooling, list(layer.windows.values()), layer.pooling.data
+    sources.check_streamable(shape, windows)
     images = (
-        _random(type, shape)
+        sources.random_events(type, shape)
         if events is None
         else type.quantize(_as_events(real_numbers(events, "events"), shape))
     )
     pooled = calls.call(images, None, *layer.options._replace(layout=f"N{layout}"))
-    texts, operators = sources.dense_sources(
-        name, layer.pooling, shape[-1], windows, layer.options.count_include_pad, (images, pooled)
+    circuit = sources.Circuit(
+        pooling.op, type, pooling.result, pooling.over_codes(HLS), layer.options.count_include_pad
     )
+    texts, operators = sources.dense_sources(name, circuit, windows, (images, pooled))
     return sources.Design(write_files(directory, texts, force), operators)
 
 
@@ -136,11 +129,3 @@ def _as_events(array: Array, shape: tuple[int, ...]) -> Array:
     if array.shape[-len(shape) :] != shape or not array.size:
         raise bad_value("events", array.shape, f"this shape must end in {shape}, and not be empty")
     return array.reshape(-1, *shape)
-
-
-def _random(type: Fixed, shape: tuple[int, ...]) -> Array:
-    """Events of every scale, so that some overflow and some do not."""
-    rng, count = np.random.default_rng(1), min(max(_RANDOM_INPUTS // math.prod(shape), 2), 100)
-    codes = rng.integers(*type.codes, (count, *shape), endpoint=True)
-    shifts = np.arange(count) % 2 * rng.integers(0, type.width, count)
-    return (codes >> shifts.reshape(-1, *[1] * len(shape))) * type.step

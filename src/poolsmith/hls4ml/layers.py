@@ -62,7 +62,7 @@ def slot_count(name: str, value: Any) -> int:
     return slots
 
 
-def _pooling(
+def fixed_pooling(
     op: Any, variant: Any, types: tuple[Any, Any, Any], taps: int, **more: Any
 ) -> FixedPooling:
     """The types are those of the data, the accumulator and the result."""
@@ -85,7 +85,7 @@ def sparse_layer(
     op: Any, kernel: Any, input_size: Any, slots: int, types: tuple[Any, Any, Any]
 ) -> SparseLayer:
     pool, size = pair("kernel", kernel), pair("input_size", input_size)
-    layer = SparseLayer(_pooling(op, "sparse", types, slots, pool=pool), size)
+    layer = SparseLayer(fixed_pooling(op, "sparse", types, slots, pool=pool), size)
     if not all(layer.cells):
         raise bad_value("kernel", pool, f"no window fits an input of {size[0]} by {size[1]}")
     if math.prod(layer.cells) > _MOST_CELLS or max(size) >= 1 << 30:
@@ -120,7 +120,7 @@ def dense_layer(
     if not all(window.always_has_data for window in windows.values()):
         raise bad_value("padding", padding, "every window must hold some of the input")
     kind = "io_parallel" if not streams else "global_stream" if kernel is None else "io_stream"
-    pooling = _pooling(
+    pooling = fixed_pooling(
         op, kind, types, math.prod(w.kernel for w in windows.values()), padded=padded
     )
     counts_pads = arguments.flag("count_pad", count_pad) and pooling.op == "avg"

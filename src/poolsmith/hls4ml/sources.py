@@ -1,16 +1,22 @@
 """HLS C++ for fixed-point poolings: a header, a top function, a test bench and its vectors."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from poolsmith.arithmetic.hls4ml import FixedPooling
+from poolsmith.arithmetic.reducer import Reducer
 from poolsmith.arrays.host import Array
 from poolsmith.emit.c import dialects
 from poolsmith.emit.c.statements import print_block
+from poolsmith.errors import bad_value
 from poolsmith.files import filled
+from poolsmith.fixed import Fixed
 from poolsmith.geometry.window import Window
 from poolsmith.ir.census import Census, census
 from poolsmith.ir.types import Type
@@ -18,6 +24,10 @@ from poolsmith.schedule.hardware.line_buffer import cells_walked, line_buffer
 from poolsmith.schedule.hardware.matching import hash_bits, slot_matching
 from poolsmith.target import HLS
 
+#: No FPGA holds more windows that span one pixel; and vectors hold two images at least, as text.
+_MOST_OPEN_WINDOWS, _MOST_ELEMENTS = 256, 1 << 24
+#: Random vectors have about this many inputs, in 2 to 100 events.
+_RANDOM_INPUTS = 50_000
 #: The IR works on the bits of an `ap_fixed`.
 _DIALECT = replace(
     dialects.HLS,
@@ -45,8 +55,8 @@ def _digest(*facts: object) -> str:
     return hashlib.sha256(" ".join(map(str, facts)).encode()).hexdigest()[:12].upper()
 
 
-def _element(pooling: FixedPooling) -> Type:
-    return Type("int" if pooling.data.signed else "uint", pooling.data.width)
+def _element(data: Fixed) -> Type:
+    return Type("int" if data.signed else "uint", data.width)
 
 
 def sparse_sources(
@@ -54,11 +64,12 @@ def sparse_sources(
 ) -> tuple[dict[str, str], Census]:
     """The vectors are features and hashes that go in, and those that must come out."""
     block = slot_matching(
-        pooling.over_codes(HLS), _element(pooling), pooling.taps, channels, size, pooling.pool
+        pooling.over_codes(HLS), _element(pooling.data), pooling.taps, channels, size, pooling.pool
     )
     has_accum, counts = pooling.op == "avg", census(block)
     fields = {
         "slots": pooling.taps,
+        "accum": pooling.accum,
         "hash": f"ap_uint<{hash_bits(size)}>",
         "accum_parameter": "class accum_T, " * has_accum,
         "accum_argument": "accum_T, " * has_accum,
@@ -72,16 +83,41 @@ def sparse_sources(
     return _sources("sparse", name, pooling, channels, counts, fields, vectors), counts
 
 
+class Circuit(NamedTuple):
+    """The arithmetic of a dense pooling."""
+
+    op: str
+    data: Fixed
+    result: Fixed
+    #: Over the codes of those types.
+    reducer: Reducer
+    include_pad: bool
+
+
+def check_streamable(shape: tuple[int, ...], windows: Sequence[Window]) -> None:
+    if math.prod(shape) > _MOST_ELEMENTS:
+        raise bad_value("input_shape", shape, "may have 2**24 elements at most")
+    if math.prod(window.most_holders for window in windows) > _MOST_OPEN_WINDOWS:
+        rule = f"at most {_MOST_OPEN_WINDOWS} windows may span one pixel"
+        raise bad_value("kernel", tuple(window.kernel for window in windows), rule)
+
+
+def random_events(type: Fixed, shape: tuple[int, ...]) -> Array:
+    """Of every scale, so that some overflow and some do not."""
+    rng, count = np.random.default_rng(1), min(max(_RANDOM_INPUTS // math.prod(shape), 2), 100)
+    codes = rng.integers(*type.codes, (count, *shape), endpoint=True)
+    shifts = np.arange(count) % 2 * rng.integers(0, type.width, count)
+    return (codes >> shifts.reshape(-1, *[1] * len(shape))) * type.step
+
+
 def dense_sources(
-    name: str,
-    pooling: FixedPooling,
-    channels: int,
-    windows: Sequence[Window],
-    count_pad: bool,
-    vectors: Sequence[Array],
+    name: str, pooling: Circuit, windows: Sequence[Window], vectors: Sequence[Array]
 ) -> tuple[dict[str, str], Census]:
-    """The windows are those of rows and columns; the vectors, images and their results."""
-    block = line_buffer(pooling.over_codes(HLS), _element(pooling), windows, channels, count_pad)
+    """There are windows for one axis or two. The vectors are images and their results."""
+    windows, channels = [Window.unpooled(1), *windows][-2:], vectors[0].shape[-1]
+    block = line_buffer(
+        pooling.reducer, _element(pooling.data), windows, channels, pooling.include_pad
+    )
     (rows, columns), counts = windows, census(block)
     fields = {
         "pixels_in": rows.size * columns.size,
@@ -98,14 +134,16 @@ def dense_sources(
 def _sources(
     kind: str,
     name: str,
-    pooling: FixedPooling,
+    pooling: FixedPooling | Circuit,
     channels: int,
     counts: Census,
     more: Mapping[str, Any],
     vectors: Sequence[Array],
 ) -> dict[str, str]:
     fields = {
-        **vars(pooling),
+        "op": pooling.op,
+        "data": pooling.data,
+        "result": pooling.result,
         "name": name,
         "channels": channels,
         "operators": counts,

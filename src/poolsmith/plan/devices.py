@@ -62,15 +62,15 @@ class DeviceCall:
                 source = print_device_kernel(
                     self._recipe.kernel(), queue.dialect, alignments, self._narrow
                 )
-                kept = _kept(queue.context, source)
+                kept = _room_for_kernel(queue.context, source)
                 kept[:] = kept or [queue.compile(source, buffers)]
             kernel = self._kernels[key] = kept[0]
         queue.launch(kernel, buffers, self._shape)
 
 
 @lru_cache(maxsize=256)
-def _kept(context: Hashable, source: DeviceSource) -> list[Any]:
-    """Room for the one kernel that serves every batch."""
+def _room_for_kernel(context: Hashable, source: DeviceSource) -> list[Any]:
+    """One serves every batch."""
     return []
 
 

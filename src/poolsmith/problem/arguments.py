@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 #: Bounds every size, and the taps of a whole window, so that positions and sums fit in 64 bits.
 LIMIT = 1 << 48
+QUANTIZED = "int8", "uint8", "int16"
 BACKENDS = "cpu", "opencl", "cuda"
 
 
@@ -70,6 +71,14 @@ def per_axis(name: str, value: Any, parse: Callable[[str, Any], T], axes: int) -
         hint = "; write unequal pads as [(before, after)]" if name == "padding" else ""
         raise bad_value(name, value, f"needs one entry for each of the {axes} axes" + hint)
     return parsed
+
+
+def open_shape(name: str, value: Any) -> tuple[int | None, ...]:
+    """Its first size may be None."""
+    if not is_sequence(value) or not 0 < len(value) <= MOST_AXES:
+        raise bad_type(name, value, "must be a sequence of sizes, of which the first may be None")
+    sizes = enumerate(value)
+    return tuple(None if n is None and not i else integer(f"{name}[{i}]", n, 0) for i, n in sizes)
 
 
 def pads(name: str, value: Any) -> tuple[int, int]:

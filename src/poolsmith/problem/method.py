@@ -15,7 +15,6 @@ from poolsmith.problem import arguments
 from poolsmith.problem.options import Custom, Narrow, Options, Planar, PlanarByColumns
 from poolsmith.quant import Quant
 
-_QUANTIZED = ("int8", "uint8", "int16")
 #: Options that only some reducers take.
 _APPLIES_TO = {
     "count_include_pad": ("avg", "custom"),
@@ -88,8 +87,10 @@ def _quantization(
     if options.quant is None and options.out_quant is not None:
         raise bad_value("out_quant", options.out_quant, "needs quant, for the input's codes")
     for name, dtype in (("x.dtype", source), ("dtype", result)):
-        if dtype.name not in _QUANTIZED:
-            raise bad_type(name, dtype, f"with {given[0]}=, must be one of {', '.join(_QUANTIZED)}")
+        if dtype.name not in arguments.QUANTIZED:
+            raise bad_type(
+                name, dtype, f"with {given[0]}=, must be one of {', '.join(arguments.QUANTIZED)}"
+            )
     quant = _quant("quant", Quant(1.0) if options.quant is None else options.quant, source)
     chosen = "quant" if options.out_quant is None else "out_quant"
     out_quant = _quant(chosen, quant if options.out_quant is None else options.out_quant, result)

@@ -16,6 +16,9 @@ from poolsmith.runtime import nvrtc
 from poolsmith.runtime.launch import Layout
 from poolsmith.runtime.queue import Argument, DeviceArray, HostArray, Queue, Shape, bits_of
 
+#: What captured graphs copy from, whenever they run.
+_recorded: list[HostArray] = []
+
 
 def _call(name: str, *arguments: Any) -> Any:
     status, *results = getattr(driver, name)(*arguments)
@@ -48,6 +51,14 @@ def _call_in(context: Any, name: str, *arguments: Any) -> Any:
         driver.cuCtxPopCurrent()
 
 
+@cache
+def _loaded(ordinal: int, text: str) -> Any:
+    """A module stays loaded, as a launch from it may be under way, or in a graph, at any time."""
+    context, architecture = _opened(ordinal)
+    module = _call_in(context, "cuModuleLoadData", nvrtc.compile_cuda(text, architecture))
+    return _call_in(context, "cuModuleGetFunction", module, KERNEL_NAME.encode())
+
+
 class _Allocation:
     def __init__(self, context: Any, size: int, stream: int) -> None:
         self.pointer = int(_call_in(context, "cuMemAllocAsync", max(size, 1), stream))
@@ -63,46 +74,32 @@ class CudaQueue(Queue):
 
     def __init__(self, ordinal: int = 0, stream: int = 0) -> None:
         self.context, self.identity, self._stream = ordinal, (ordinal, stream), stream
-        self._primary, self._architecture = _opened(ordinal)
+        self._ordinal, self._primary = ordinal, _opened(ordinal)[0]
 
-    def view(self, array: Any, name: str) -> DeviceArray:
-        raise PoolDeviceError(f"{name} is on a device, but the first array is not")
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return _call_in(self._primary, name, *arguments)
+
+    def is_recording(self) -> bool:
+        return bool(self._call("cuStreamIsCapturing", self._stream))
 
     def empty(self, layout: Layout) -> DeviceArray:
         allocation = _Allocation(self._primary, layout.bounds()[1], self._stream)
         return DeviceArray(layout, allocation.pointer, 0, allocation)
 
-    def write(self, array: DeviceArray, data: HostArray) -> None:
-        # From pageable memory, the driver has taken a copy by the time that this returns.
-        _call_in(
-            self._primary,
-            "cuMemcpyHtoDAsync",
-            array.memory,
-            data.ctypes.data,
-            data.nbytes,
-            self._stream,
-        )
+    def upload(self, layout: Layout, data: HostArray) -> DeviceArray:
+        array = self.empty(layout)
+        if self.is_recording():
+            _recorded.append(data := data.copy())
+        # Otherwise, from pageable memory, the driver has taken a copy by the time that it returns.
+        self._call("cuMemcpyHtoDAsync", array.memory, data.ctypes.data, data.nbytes, self._stream)
+        return array
 
     def read(self, array: DeviceArray, data: HostArray) -> None:
-        _call_in(
-            self._primary,
-            "cuMemcpyDtoHAsync",
-            data.ctypes.data,
-            array.memory,
-            data.nbytes,
-            self._stream,
-        )
-        _call_in(self._primary, "cuStreamSynchronize", self._stream)
+        self._call("cuMemcpyDtoHAsync", data.ctypes.data, array.memory, data.nbytes, self._stream)
+        self._call("cuStreamSynchronize", self._stream)
 
     def compile(self, source: DeviceSource, like: Sequence[Argument]) -> Any:
-        """A module stays loaded, as a launch from it may be under way at any time."""
-        code = nvrtc.compile_cuda(source.text, self._architecture)
-        return _call_in(
-            self._primary,
-            "cuModuleGetFunction",
-            _call_in(self._primary, "cuModuleLoadData", code),
-            KERNEL_NAME.encode(),
-        )
+        return _loaded(self._ordinal, source.text)
 
     def launch(self, kernel: Any, arguments: Sequence[Argument], shape: Shape) -> None:
         words = [
@@ -112,13 +109,4 @@ class CudaQueue(Queue):
         start, count = values.buffer_info()
         addresses = packed("Q", range(start, start + 8 * count, 8))
         grid = shape.groups, 1, 1, shape.group, 1, 1
-        _call_in(
-            self._primary,
-            "cuLaunchKernel",
-            kernel,
-            *grid,
-            0,
-            self._stream,
-            addresses.buffer_info()[0],
-            0,
-        )
+        self._call("cuLaunchKernel", kernel, *grid, 0, self._stream, addresses.buffer_info()[0], 0)

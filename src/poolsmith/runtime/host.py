@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,15 @@ _X86_LEVELS: tuple[tuple[Target, set[str], str], ...] = (
     (target.AVX2, _AVX2, "x86-64-v3 haswell broadwell skylake alderlake znver1 znver2 znver3"),
     (target.SSE2, set(), "x86-64 x86-64-v2 core2 nehalem westmere sandybridge ivybridge"),
 )
+_ARM_CPUS = (
+    "generic cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a76 cortex-a78 "
+    "cortex-x1 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2 apple-m1 apple-m2 apple-m3"
+)
+#: On Windows, an object would need symbols from the C runtime.
+_TRIPLE = re.compile(
+    r"(x86_64|aarch64|arm64)-(?:(?:unknown-|pc-|none-)?(?:linux(?:-gnu|-musl|-android[0-9]*)?|none|elf|freebsd)"
+    r"|unknown-none-elf|apple-(?:darwin|macosx?|ios)[0-9.]{0,10})"
+)
 
 
 @cache
@@ -46,6 +56,28 @@ def host_target() -> Target:
         raise PoolError(f"poolsmith runs on x86-64 and AArch64, not on {triple}")
     cpu = chosen or llvm.get_host_cpu_name()
     return replace(level, triple=triple, cpu=cpu, features=",".join(flags))
+
+
+def named_target(triple: object = None, cpu: object = None) -> Target:
+    """With neither, this machine. A triple alone stands for its oldest CPU."""
+    if triple is None and cpu in (None, "native"):
+        return host_target()
+    triple = llvm.get_process_triple() if triple is None else triple
+    if not isinstance(triple, str) or not (match := _TRIPLE.fullmatch(triple)):
+        rule = "must be like x86_64-unknown-linux-gnu, aarch64-none-elf or arm64-apple-macos"
+        raise bad_value("triple", triple, rule)
+    levels = (
+        [(level, names) for level, _, names in _X86_LEVELS]
+        if match[1] == "x86_64"
+        else [(target.NEON, _ARM_CPUS)]
+    )
+    cpu = levels[-1][1].split()[0] if cpu is None else cpu
+    for level, names in levels:
+        if cpu in names.split():
+            return replace(level, triple=triple, cpu=str(cpu))
+    raise bad_value(
+        "cpu", cpu, f"for {match[1]}, must be one of {' '.join(names for _, names in levels)}"
+    )
 
 
 def _host_features() -> dict[str, bool]:

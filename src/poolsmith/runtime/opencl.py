@@ -5,6 +5,7 @@ import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from poolsmith.errors import PoolDeviceError, PoolValueError, bad_value
 from poolsmith.runtime.launch import Layout
 from poolsmith.runtime.queue import Argument, DeviceArray, HostArray, Queue, Shape, bits_of
 
+_OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 #: A kernel holds its arguments until it is enqueued.
 _LAUNCH_LOCK = threading.Lock()
 
@@ -34,10 +36,14 @@ def default_queue() -> Any:
         ) from error
 
 
+def _most_in_group(device: Any) -> int:
+    return 1 << int(device.max_work_group_size).bit_length() - 1
+
+
 @lru_cache(maxsize=16)
 def abilities(device: Any) -> tuple[target.Target, dialects.Dialect, tuple[str, ...]]:
     """With the options for its compiler."""
-    group = min(target.OPENCL_GPU.work_group, 1 << device.max_work_group_size.bit_length() - 1)
+    group = min(target.OPENCL_GPU.work_group, _most_in_group(device))
     machine, dialect = replace(target.OPENCL_GPU, work_group=group), dialects.OPENCL
     if device.type & cl.device_type.CPU:
         machine, dialect = target.OPENCL_CPU, dialects.OPENCL_FOR_CPUS
@@ -66,6 +72,7 @@ class OpenCLQueue(Queue):
         self._allocator, self._device = getattr(like, "allocator", None), queue.device
         self._context = queue.context if like is None else like.context
         self.context, self.identity = (self._context, self._device), queue
+        self._reorders = queue.properties & _OUT_OF_ORDER
         self.target, self.dialect, self._options = abilities(self._device)
 
     def view(self, array: Any, name: str) -> DeviceArray:
@@ -83,15 +90,31 @@ class OpenCLQueue(Queue):
 
     def empty(self, layout: Layout) -> DeviceArray:
         model = _model(self._context, self._device, layout)
-        array = pyopencl.array.empty_like(model, self._queue, self._allocator)
+        try:
+            array = pyopencl.array.empty_like(model, self._queue, self._allocator)
+        except cl.Error as error:
+            raise self._failure(error) from error
+        if hasattr(array.base_data, "bind_to_queue"):
+            # Shared virtual memory would otherwise be freed while kernels still wait to use it.
+            array.base_data.bind_to_queue(self._queue)
         return DeviceArray(layout, array.base_data, 0, array)
 
-    def write(self, array: DeviceArray, data: HostArray) -> None:
-        # PyOpenCL's event keeps the data alive.
-        array.owner.add_event(cl.enqueue_copy(self._queue, array.memory, data, is_blocking=False))
+    def upload(self, layout: Layout, data: HostArray) -> DeviceArray:
+        _model(self._context, self._device, layout)
+        try:
+            memory = cl.Buffer(self._context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
+        except cl.Error as error:
+            raise self._failure(error) from error
+        return DeviceArray(layout, memory, 0, SimpleNamespace(events=[]))
 
     def read(self, array: DeviceArray, data: HostArray) -> None:
-        cl.enqueue_copy(self._queue, data, array.memory, wait_for=array.owner.events)
+        try:
+            cl.enqueue_copy(self._queue, data, array.memory, wait_for=array.owner.events)
+        except cl.Error as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> PoolDeviceError:
+        return PoolDeviceError(f"OpenCL failed on {self._device.name}: {error}")
 
     def compile(self, source: DeviceSource, like: Sequence[Argument]) -> Any:
         if source.uses_float64 and "cl_khr_fp64" not in self._device.extensions:
@@ -110,19 +133,26 @@ class OpenCLQueue(Queue):
             dtypes += (None, np.int64) if isinstance(each, DeviceArray) else [f"u{each.itemsize}"]
         # Without these, PyOpenCL takes microseconds over each number.
         kernel.set_scalar_arg_dtypes(dtypes + [np.int64] * (kernel.num_args - len(dtypes)))
-        return kernel, source.writes
+        return kernel, source.writes, _most_in_group(self._device)
 
     def launch(self, kernel: Any, arguments: Sequence[Argument], shape: Shape) -> None:
-        (enqueue, writes), flat, earlier = kernel, [], []
+        (enqueue, writes, most_in_group), flat, earlier = kernel, [], []
         for each in arguments:
             if isinstance(each, DeviceArray):
                 flat += [each.memory, each.offset // each.layout.dtype.itemsize]
                 earlier += each.owner.events
             else:
                 flat.append(bits_of(each))
-        sizes = (shape.groups * shape.group,), (shape.group,)
-        with _LAUNCH_LOCK:
-            event = enqueue(self._queue, *sizes, *flat, *shape.sizes, wait_for=earlier)
+        # Only a CPU's groups can be too large, and their work-items share nothing.
+        sizes = (shape.groups * shape.group,), (min(shape.group, most_in_group),)
+        try:
+            with _LAUNCH_LOCK:
+                # Temporaries and pools of memory rely on the order.
+                earlier += [cl.enqueue_barrier(self._queue)] if self._reorders else []
+                event = enqueue(self._queue, *sizes, *flat, *shape.sizes, wait_for=earlier)
+                event = cl.enqueue_barrier(self._queue) if self._reorders else event
+        except cl.Error as error:
+            raise self._failure(error) from error
         for array in itertools.compress(arguments, writes):
             # Unlike `add_event`, this never waits; the new event comes after all the old ones.
             array.owner.events[:] = [event]  # type: ignore[union-attr]

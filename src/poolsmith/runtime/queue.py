@@ -52,17 +52,17 @@ class Queue(ABC):
     #: Those that have the same one of these run their work in one order.
     identity: Hashable
 
-    @abstractmethod
     def view(self, array: Any, name: str) -> DeviceArray:
-        """Of one of this device's arrays."""
+        """Of one of this device's arrays. A queue that only serves host arrays has none."""
+        raise NotImplementedError
 
     @abstractmethod
     def empty(self, layout: Layout) -> DeviceArray:
         """For a dense layout."""
 
     @abstractmethod
-    def write(self, array: DeviceArray, data: HostArray) -> None:
-        """The data is contiguous, and must not change until the queue has got this far."""
+    def upload(self, layout: Layout, data: HostArray) -> DeviceArray:
+        """The bytes of a dense array that is not empty. They may change once this returns."""
 
     @abstractmethod
     def read(self, array: DeviceArray, data: HostArray) -> None: ...
@@ -73,6 +73,13 @@ class Queue(ABC):
 
     @abstractmethod
     def launch(self, kernel: Any, arguments: Sequence[Argument], shape: Shape) -> None: ...
+
+    def is_recording(self) -> bool:
+        """Whether work is being captured, to run later and perhaps many times."""
+        return False
+
+    def mark_written(self, array: Any) -> None:  # noqa: B027
+        """Tell the library of a caller's array that it has changed."""
 
     def result(self, array: DeviceArray) -> Any:
         """As the kind of array that the caller gave."""

@@ -70,7 +70,7 @@ class Result:
         inside, settled = const(True, BOOL), list(tile)
         for i in unknown:
             span, interior = tile[i], windows[i].interior
-            inside &= (span.start >= interior.start) & (span.start + span.size <= interior.stop)
+            inside &= (span.start >= interior.start) & (span.start <= interior.stop - span.size)
             settled[i] = span._replace(like=interior.start)
         for _, state in outputs:
             for part in state:

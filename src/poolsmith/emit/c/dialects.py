@@ -113,18 +113,16 @@ OPENCL_FOR_CPUS = OPENCL.with_forms(
 )
 
 #: A quotient may be a few units off. Its exact remainder puts that right, unless it is not finite.
-_CORRECTED = "".join(
-    f"static float{n} divide{n}(float{n} a, float{n} b) {{\n"
-    f"    float{n} q = a / b, better = fma(fma(-q, b, a), 1.0f / b, q);\n"
-    f"    return isnormal(better) & isnormal(q) ? better : q;\n}}\n"
-    for n in ("", 2, 4, 8, 16)
-)
+_CORRECTED = """static {type} divide_{type}({type} a, {type} b) {{
+    {type} q = a / b, better = fma(fma(-q, b, a), 1.0f / b, q);
+    return isnormal(better) & isnormal(q) ? better : q;
+}}
+"""
 
 
 def correcting_division(dialect: Dialect) -> Dialect:
     """For an OpenCL device that cannot round the quotients of float32 correctly."""
-    prelude = dialect.forms["prelude"] + _CORRECTED
-    return dialect.with_forms(prelude=prelude, divide="divide{lanes}({{}}, {{}})")
+    return dialect.with_forms(divide=_CORRECTED)
 
 
 CUDA = Dialect(
@@ -169,6 +167,18 @@ C99 = Dialect(
         "long": "({type}){bits}ULL",
         "bitcast": "((union {{ {source} from; {type} to; }}){{{value}}}).to",
         "function": "static inline {type} {name}({type} a, {type} b) {{ return {value}; }}",
+        # As one test joined by ||, this would not be vectorised.
+        "float_function": """\
+static inline {type} {name}({type} a, {type} b) {{
+    const {type} unless_a_is_nan = {value};
+    return a != a ? a : unless_a_is_nan;
+}}""",
+        "infinity": "infinity_{type}()",
+        "infinity_function": """\
+static inline {type} infinity_{type}(void) {{
+    const union {{ uint32_t bits; float value; }} both = {{0x7F800000}};
+    return ({type})both.value;
+}}""",
         "unused": "(void){name};",
     },
     is_bare=True,
@@ -203,6 +213,12 @@ RUST = Dialect(
         "for": "for {name} in {start}..{stop}",
         "first": "{value}_isize",
         "function": "fn {name}(a: {type}, b: {type}) -> {type} {{\n    {value}\n}}",
+        "float_function": """\
+fn {name}(a: {type}, b: {type}) -> {type} {{
+    let unless_a_is_nan = {value};
+    if a.is_nan() {{ a }} else {{ unless_a_is_nan }}
+}}""",
+        "infinity": "{type}::INFINITY",
         "unused": "let _ = {name};",
         **{op: f"{{type}}::wrapping_{op}({{{{}}}}, {{{{}}}})" for op in ("add", "sub", "mul")},
     },

@@ -122,10 +122,9 @@ def _inline(body: Body, op: str, left: Value, right: Value) -> Value:
 def _extreme(body: Body, expr: Expr, args: list[Value], is_index: bool) -> Value:
     type = body.type_name(expr.type, is_index)
     name, wins = f"{expr.op}_{type.removesuffix('_t')}", "a > b" if expr.op == "max" else "a < b"
-    if expr.type.is_float:
-        wins = f"{wins} || {body.form('is_nan', type=type, value='a')}"
     value = body.form("select").format(wins, "a", "b")
-    body.functions[name] = body.form("function", name=name, type=type, value=value)
+    form = "float_function" if expr.type.is_float else "function"
+    body.functions[name] = body.form(form, name=name, type=type, value=value)
     hint = "greater" if expr.op == "max" else "lesser"
     return each(body, hint, expr.type, f"{name}({{}}, {{}})", args, is_index)
 
@@ -145,6 +144,8 @@ def _simpler(op: str, a: Expr, b: Expr) -> Expr:
 
 
 def _select(body: Body, test: Value, then: Value, otherwise: Value, is_index: bool) -> Value:
+    if then == otherwise:
+        return then._replace(is_index=is_index)
     if then.is_vector:
         otherwise = converted(body, otherwise, then.type)  # Masks may differ in width.
     if test.is_vector:
@@ -163,9 +164,13 @@ def _operation(body: Body, expr: Expr, args: list[Value], is_index: bool) -> Val
         type = Type("int", given.bits, given.lanes)
     if expr.op == "xor" and type.kind == "bool" and expr.args[1].values == (1,):
         return Value(type, tuple(f"!{text}".removeprefix("!!") for text in args[0].texts))
+    if expr.op in ("lt", "le") and expr.args[0].values and not args[0].is_vector:
+        hint, template = ("greater", "{1} > {0}") if expr.op == "lt" else ("at_least", "{1} >= {0}")
     if expr.op == "div" and type.element == F32 and "divide" in body.dialect.forms:
-        template = body.form(
-            "divide", lanes=str(body.piece(type).lanes) * (body.piece(type).lanes > 1)
+        name = body.type_name(body.piece(type))
+        body.functions[name], template = (
+            body.form("divide", type=name),
+            f"divide_{name}({{}}, {{}})",
         )
     if expr.op in body.dialect.forms and type.kind in ("int", "uint") and not is_index:
         template = body.form(expr.op, type=body.type_name(type))

@@ -18,6 +18,7 @@ class FunctionBody(NamedTuple):
     #: The definitions of the small functions that it calls, by name.
     functions: dict[str, str]
     local_bytes: int
+    multiplies_floats: bool
 
 
 def print_function_body(kernel: Kernel, dialect: Dialect, count: str) -> FunctionBody:
@@ -33,4 +34,5 @@ def print_function_body(kernel: Kernel, dialect: Dialect, count: str) -> Functio
         f"    {body.form('unused', name=b.name)}\n" for b in kernel.buffers if b.name not in used
     )
     functions = {name: definition for name, definition in body.functions.items() if name in used}
-    return FunctionBody("".join(unused) + text, failure, functions, body.local_bytes)
+    multiplies = bool(re.search(r"(float|double) product", text))
+    return FunctionBody("".join(unused) + text, failure, functions, body.local_bytes, multiplies)

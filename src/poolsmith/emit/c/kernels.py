@@ -23,7 +23,11 @@ class DeviceSource(NamedTuple):
 
 
 def print_device_kernel(
-    kernel: Kernel, dialect: Dialect, alignments: Sequence[int], narrow: bool
+    kernel: Kernel,
+    dialect: Dialect,
+    alignments: Sequence[int],
+    narrow: bool,
+    kernel_name: str = KERNEL_NAME,
 ) -> DeviceSource:
     """Each buffer is a pointer or a value. The extents and the number of items follow, in 64 bits.
 
@@ -52,10 +56,10 @@ def print_device_kernel(
         body.known[symbol] = Value(INDEX, (symbol.attr,), is_index=True)
     write_block(body, kernel.body)
     heading = body.form(
-        "kernel", name=KERNEL_NAME, parameters="\n    " + ",\n    ".join(parameters)
+        "kernel", name=kernel_name, parameters="\n    " + ",\n    ".join(parameters)
     )
     prelude = (
         dialect.forms.get("enable_float64", "") * (F64 in body.types) + dialect.forms["prelude"]
     )
-    text = "\n".join([prelude, f"{heading} {{", body.text(), "}", ""])
+    text = "\n".join([prelude, *body.functions.values(), f"{heading} {{", body.text(), "}", ""])
     return DeviceSource(text, F64 in body.types, tuple(each.writable for each in kernel.buffers))

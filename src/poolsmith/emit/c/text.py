@@ -99,7 +99,9 @@ class Body:
 
     @contextmanager
     def braces(self, heading: str) -> Iterator[None]:
-        self.line(f"{heading} {{")
+        if heading == "else":
+            self._lines.pop()
+        self.line(f"{'} ' * (heading == 'else')}{heading} {{")
         outer, self.known, self._defined = (
             (self.known, self._defined),
             dict(self.known),

@@ -43,6 +43,10 @@ def literal(body: Body, type: Type, value: float) -> str:
         held = np.array(value, f"f{type.itemsize}")
     if math.isfinite(held):
         return body.form(f"float{type.bits}", value=str(held[()]))
+    if math.isinf(held) and "infinity" in body.dialect.forms:
+        if "infinity_function" in body.dialect.forms:
+            body.functions[f"infinity_{name}"] = body.form("infinity_function", type=name)
+        return "-" * (value < 0) + body.form("infinity", type=name)
     bits = Type("uint", type.bits)
     spelled = literal(body, bits, held.view(f"u{type.itemsize}").item())
     return body.form("bitcast", type=name, source=body.type_name(bits), value=spelled)

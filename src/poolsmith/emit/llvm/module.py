@@ -15,8 +15,16 @@ KERNEL_NAME = "poolsmith_kernel"
 
 
 def print_kernel(kernel: Kernel, target: Target) -> str:
+    symbols = Symbols()
+    definition = kernel_definition(kernel, KERNEL_NAME, target, symbols)
+    return module_text(target, {KERNEL_NAME: definition}, symbols)
+
+
+def kernel_definition(
+    kernel: Kernel, name: str, target: Target, symbols: Symbols, linkage: str = ""
+) -> str:
     """`int64 kernel(void **buffers, void *scratch, int64 *extents, int64 begin, int64 end)`."""
-    body = Body(target, Symbols())
+    body = Body(target, symbols)
     for table, kind, items in (
         ("%buffers", "ptr", kernel.buffers),
         ("%extents", "i64", kernel.extents),
@@ -27,8 +35,7 @@ def print_kernel(kernel: Kernel, target: Target) -> str:
     body.known[kernel.scratch] = Value(INDEX, "%scratch")
     parameters = ["ptr %buffers", "ptr %scratch", "ptr %extents"]
     parameters += _bind(body, (kernel.begin, kernel.end))
-    definition = _define(body, KERNEL_NAME, parameters, kernel.body, kernel.status)
-    return _module(target, {KERNEL_NAME: definition}, body.symbols)
+    return _define(body, name, parameters, kernel.body, kernel.status, linkage)
 
 
 def print_functions(functions: Sequence[Function], target: Target) -> str:
@@ -39,7 +46,7 @@ def print_functions(functions: Sequence[Function], target: Target) -> str:
         definitions[function.name] = _define(
             body, function.name, parameters, function.body, function.result
         )
-    return _module(target, definitions, symbols)
+    return module_text(target, definitions, symbols)
 
 
 def _bind(body: Body, symbols: Iterable[Expr]) -> list[str]:
@@ -48,14 +55,18 @@ def _bind(body: Body, symbols: Iterable[Expr]) -> list[str]:
     return [str(value) for value in values.values()]
 
 
-def _define(body: Body, name: str, parameters: list[str], block: Block, result: Expr) -> str:
+def _define(
+    body: Body, name: str, parameters: list[str], block: Block, result: Expr, linkage: str = ""
+) -> str:
     write_block(body, block)
     body.line(f"ret {evaluate(body, result)}")
-    header = f"define {type_name(result.type)} @{name}({', '.join(parameters)}) nounwind {{"
+    header = (
+        f"define {linkage}{type_name(result.type)} @{name}({', '.join(parameters)}) nounwind {{"
+    )
     return "\n".join([header, *body.lines, "}"])
 
 
-def _module(target: Target, definitions: dict[str, str], symbols: Symbols) -> str:
+def module_text(target: Target, definitions: dict[str, str], symbols: Symbols) -> str:
     data = (f"{name} = {definition}" for definition, name in symbols.globals.items())
     functions = (symbols.functions | definitions).values()
     return "\n".join([f'target triple = "{target.triple}"', *data, *functions, ""])

@@ -38,6 +38,8 @@ class DeviceScatter:
     index_type: Type
     axes: tuple[ScatterAxis, ...]
     target: Target
+    #: An index counts the cells of the planes before its own.
+    counts_planes: bool = False
 
     @property
     def group(self) -> int:
@@ -78,7 +80,7 @@ class DeviceScatter:
             parts,
             any(a.strides[1] == 1 < a.window.size for a in pooled),
         )
-        plane = digits(seat.tile, [axis.window.size for axis in planes])[1:]
+        plane = digits(seat.tile, [axis.window.size for axis in planes[1:]])[: len(planes)]
         places = b.local("places", I32 if self.is_narrow(1) else I64, self.group)
 
         def offset(array: int, numbers: list[Expr]) -> Expr:
@@ -88,9 +90,10 @@ class DeviceScatter:
         with b.loop(0, ceil_div(count, parts), "run") as run:
             output = run * parts + seat.part
             outputs = digits(minimum(output, count - 1), [axis.window.count for axis in pooled])[1:]
-            cells, names_one = self._cells(
-                load(indices, offset(2, outputs)), [a.window for a in pooled], outputs
-            )
+            index, windows = load(indices, offset(2, outputs)), [axis.window for axis in pooled]
+            if self.counts_planes:
+                index -= seat.tile * math.prod(window.size for window in windows)
+            cells, names_one = self._cells(index, windows, outputs)
             place = b.let(select(names_one & (output < count) & seat.is_own, offset(1, cells), -1))
             wins = b.variable("wins", place >= 0)
             if parts > 1:
@@ -125,7 +128,7 @@ class DeviceScatter:
         )
         if not are_taps:
             return numbers, names_one
-        cells = []
+        cells, names_one = [], names_one & index.ne(index.type.highest)
         for window, output, tap in zip(windows, outputs, numbers, strict=True):
             cell, exists = window.tap_source(output, tap)
             cells.append(cell)

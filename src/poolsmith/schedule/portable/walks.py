@@ -16,7 +16,9 @@ T = TypeVar("T")
 #: The state of any cell along the innermost axis.
 Sweep: TypeAlias = Callable[[Expr], State]
 
-_MOST_UNROLLED = 5
+#: Rust keeps lines on the stack. Longer rows are done output by output.
+MOST_LINE_BYTES = 32 << 10
+MOST_UNROLLED, _SIDE_BY_SIDE = 5, 8
 
 
 class Line:
@@ -31,10 +33,11 @@ class Line:
     def read(self, cell: Expr) -> State:
         return tuple(self._b.load(part, cell - self._first) for part in self._parts)
 
-    def write(self, cells: range, sweep: Sweep) -> None:
+    def write(self, cells: range, sweep: Sweep, shift: Expr | int = 0) -> None:
+        """Each cell goes `shift` further on."""
         with self._b.loop(cells.start, cells.stop, "cell") as cell:
             for part, value in zip(self._parts, sweep(cell), strict=True):
-                self._b.store(part, cell - self._first, value)
+                self._b.store(part, shift + cell - self._first, value)
 
 
 class _Unrolling(TapWalk[T]):
@@ -47,7 +50,7 @@ class _Unrolling(TapWalk[T]):
         )
 
     def taps(self, first: Expr, stop: Expr, most: int, term: Callable[[Expr], T]) -> T:
-        if first.values and stop.values and 0 < stop.values[0] - first.values[0] <= _MOST_UNROLLED:
+        if first.values and stop.values and stop.values[0] - first.values[0] <= MOST_UNROLLED:
             return self.folded([term(const(tap)) for tap in range(first.values[0], stop.values[0])])
         return super().taps(first, stop, most, term)
 
@@ -57,7 +60,21 @@ class OneOutput(_Unrolling[list[State]], InRegisters):
         super().__init__(b, reducer, vectors=1, lanes=1)
 
     def folded(self, terms: Sequence[list[State]]) -> list[State]:
-        return [reduce(self.reducer.combine, (state for (state,) in terms))]
+        return [reduce(self.reducer.combine, [state for (state,) in terms] or self.empty)]
+
+    def side_by_side(self, taps: range, term: Callable[[Expr], State]) -> State:
+        """A long window as several folds, since a compiler may not regroup a single one."""
+        count, walk = (
+            len(taps) // _SIDE_BY_SIDE,
+            InRegisters(self.b, self.reducer, _SIDE_BY_SIDE, 1),
+        )
+
+        def group(number: Expr) -> list[State]:
+            return [term(number * _SIDE_BY_SIDE + tap) for tap in taps[:_SIDE_BY_SIDE]]
+
+        states = walk.taps(const(0), const(count), count, group) if count else []
+        states += (term(const(tap)) for tap in taps[count * _SIDE_BY_SIDE :])
+        return reduce(self.reducer.combine, states)
 
 
 class WholeRows(_Unrolling[Sweep]):
@@ -68,7 +85,8 @@ class WholeRows(_Unrolling[Sweep]):
         self._cells = cells
 
     def folded(self, terms: Sequence[Sweep]) -> Sweep:
-        return lambda cell: reduce(self.reducer.combine, (term(cell) for term in terms))
+        combine, identity = self.reducer.combine, self.reducer.identity
+        return lambda cell: reduce(combine, [term(cell) for term in terms] or [identity])
 
     def loop(self, first: Expr, stop: Expr, term: Callable[[Expr], Sweep]) -> Sweep:
         totals = Line(self.b, "totals", self.reducer, self._cells)

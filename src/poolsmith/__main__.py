@@ -1,0 +1,3 @@
+from poolsmith.cli import main
+
+main()

@@ -1,0 +1,125 @@
+"""Models, and the small tensors in them. External data is never read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+
+from poolsmith.arrays.host import Array
+from poolsmith.errors import PoolError, PoolValueError, bad_type
+
+STANDARD, MICROSOFT = ("", "ai.onnx"), ("com.microsoft",)
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Whatever onnx raises for a broken model becomes one line about the subject."""
+    try:
+        yield
+    except PoolError as error:
+        raise type(error)(f"{subject}: {error}") from None
+    except Exception as error:
+        raise PoolValueError(f"{subject}: {' '.join(str(error).split())[:300]}") from error
+
+
+@contextmanager
+def unless_broken() -> Iterator[None]:
+    """For whatever else a damaged model may lead to. Our own errors name their subject already."""
+    try:
+        yield
+    except PoolError:
+        raise
+    except Exception:
+        with blaming("the model is broken"):
+            raise
+
+
+def label(node: onnx.NodeProto) -> str:
+    return f"node {name_of(node)[:100]!r} ({text(node.op_type)[:100]!r})"
+
+
+def name_of(node: onnx.NodeProto) -> str:
+    return text(node.name or next(iter(node.output), ""))
+
+
+def text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return field.decode(errors="replace") if isinstance(field, bytes) else field
+
+
+def is_standard(node: onnx.NodeProto, op_type: str) -> bool:
+    return node.op_type == op_type and node.domain in STANDARD
+
+
+def loaded(source: Any) -> onnx.ModelProto:
+    """From a model, its bytes or its path. Calls of its own functions are written out."""
+    if not isinstance(source, onnx.ModelProto | bytes | str | os.PathLike):
+        raise bad_type("model", type(source), "must be an ONNX model, its bytes or its path")
+    is_path = isinstance(source, str | os.PathLike)
+    with blaming(f"cannot read {os.fspath(source)!r}" if is_path else "cannot read the model"):
+        if isinstance(source, str | os.PathLike):
+            source = onnx.load(source, load_external_data=False)
+        model: onnx.ModelProto = (
+            onnx.load_from_string(source) if isinstance(source, bytes) else source
+        )
+        if not (model.HasField("graph") and model.opset_import):
+            raise PoolValueError("it has no graph or no opset, so is cut short or is not ONNX")
+        return onnx.inliner.inline_local_functions(model) if model.functions else model
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """It, and the branches and bodies within it."""
+    yield graph
+    for node in graph.node:
+        for inner in _inner_graphs(node):
+            yield from graphs(inner)
+
+
+def nodes(graph: onnx.GraphProto) -> Iterator[tuple[onnx.GraphProto, onnx.NodeProto]]:
+    """In the order in which they run, each with the graph that holds it."""
+    for node in graph.node:
+        for inner in _inner_graphs(node):
+            yield from nodes(inner)
+        yield graph, node
+
+
+def _inner_graphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+
+
+def dtype_of(element_type: int) -> np.dtype[Any]:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+
+
+class Constants:
+    """The values that a model holds, by name. Each is decoded when it is asked for."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._held: dict[str, Any] = {t.name: t for each in graphs(graph) for t in each.initializer}
+        for _, node in nodes(graph):
+            if is_standard(node, "Constant") and node.output and node.attribute:
+                self._held[node.output[0]] = node.attribute[0]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._held
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._held:
+            raise PoolValueError(f"{name!r} must be a constant, and is known only at run time")
+        held = self._held[name]
+        value = (
+            onnx.helper.get_attribute_value(held) if isinstance(held, onnx.AttributeProto) else held
+        )
+        if not isinstance(value, onnx.TensorProto):
+            return np.array(value, np.float32 if "float" in held.name else np.int64)
+        if onnx.external_data_helper.uses_external_data(value):
+            raise PoolValueError(f"{name!r} is external data, which is not loaded")
+        return onnx.numpy_helper.to_array(value)
