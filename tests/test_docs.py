@@ -18,6 +18,8 @@ PAGES = (
     "sparse",
     "hls4ml",
     "devices",
+    "onnx",
+    "export",
 )
 
 

@@ -25,6 +25,8 @@ class Target:
     #: An integer may have any number of bits, and each of them costs.
     any_width: bool = False
     most_lanes: int = 64
+    #: Signed totals are held unsigned. GCC 12 miscompiles a loop that converts one at each step.
+    sums_unsigned: bool = False
     #: For a GPU, the work-items that run together. Its lanes are scalars, which move for free.
     work_group: int = 0
 
@@ -59,5 +61,5 @@ OPENCL_GPU = replace(
 )
 CUDA = replace(OPENCL_GPU, triple="cuda", work_group=256)
 #: Scalar source code, for any compiler.
-PORTABLE = Target("portable", "any", most_lanes=1)
+PORTABLE = Target("portable", "any", most_lanes=1, sums_unsigned=True)
 HLS = Target("hls", "fpga", any_width=True)

@@ -18,7 +18,8 @@ from tests.export import programs
 from tests.export.programs import BATCH, SANITIZED, STRICT, run
 from tests.export.samples import samples
 
-many = cache(lambda: samples(range(60)))
+#: GCC 12 at -O3 gets the last two wrong if their totals are signed.
+many = cache(lambda: samples([*range(60), 260, 434]))
 few = cache(lambda: samples(range(8), special=False))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from poolsmith.api import calls
 from poolsmith.api.functions import max_unpool
 from poolsmith.arithmetic.formats import FORMATS
+from poolsmith.arithmetic.halves import infinity_bits
 from poolsmith.arrays.host import Array
 from poolsmith.emit.c.dialects import RUST
 from poolsmith.emit.c.functions import FunctionBody, print_function_body
@@ -158,8 +159,9 @@ def _test(crate: str, layer: Layer) -> str:
 
 def _agreement(argument: Argument) -> str:
     """Sums of powers may be added in another order."""
-    if FORMATS[argument.dtype.name].is_half:
-        return "found.abs_diff(wanted) <= 1"
+    if (format := FORMATS[argument.dtype.name]).is_half:
+        both_nan = f"(found & 0x7FFF).min(wanted & 0x7FFF) > 0x{infinity_bits(format):X}"
+        return f"found.abs_diff(wanted) <= 1 || {both_nan}"
     if not argument.type.is_float:
         return "found == wanted"
     return (

@@ -89,6 +89,8 @@ class Expr:
             and self.type.includes(self.args[0].type)
         ):
             return self.args[0].cast(to)
+        if self.op == "add" and to.kind != "float" and all(_is_cast_from(a, to) for a in self.args):
+            return self.args[0].args[0] + self.args[1].args[0]
         if self.op == "splat":
             return self.args[0].cast(to).spread(to.lanes)
         return Expr("cast", to, (self,))
@@ -110,6 +112,12 @@ class Expr:
         if self.values:
             return const(self.values, self.type.times(lanes))
         return Expr("splat", self.type.times(lanes), (self,))
+
+
+def _is_cast_from(value: Expr, type: Type) -> bool:
+    """From one of the same width, in which sums have the same bits."""
+    is_alike = not value.type.is_float and value.type.bits == type.bits
+    return is_alike and value.op == "cast" and value.args[0].type == type
 
 
 def unknown_parts(

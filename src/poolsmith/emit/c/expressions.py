@@ -84,6 +84,10 @@ def _compute(body: Body, expr: Expr) -> Value:
             return evaluate(body, _simpler(expr.op, *expr.args))
         case "small_quotient":
             return evaluate(body, expr.args[0] // expr.args[1])
+    if expr.op == "le" and args[1].is_index and expr.args[0].values:
+        varying, term = split_constant(expr.args[1])
+        if varying is not None and term:
+            return evaluate(body, varying >= expr.args[0] - term)
     is_index = any(arg.is_index for arg in args) and all(
         value.is_index or part.type == BOOL or (part.type == INDEX and bool(part.values))
         for value, part in zip(args, expr.args, strict=True)

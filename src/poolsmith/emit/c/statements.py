@@ -36,8 +36,6 @@ def write_block(body: Body, block: stmt.Block) -> None:
                 _local(body, statement)
             case stmt.Slice():
                 _slice(body, statement)
-            case stmt.For(start=start, stop=stop) if start.values >= stop.values != ():
-                pass
             case stmt.For():
                 _loop(body, statement)
             case stmt.If(test, then, otherwise) if test.values:
@@ -81,6 +79,10 @@ def _loop(body: Body, loop: stmt.For) -> None:
         for end in (loop.start, loop.stop)
     )
     if loop.start.values and loop.stop.values and "first" in body.dialect.forms:
+        if (
+            loop.start.values >= loop.stop.values
+        ):  # Rust's lints refuse a range that is plainly empty.
+            stop = body.define("stop", type, str(stop))
         start = body.form("first", value=start)
     with body.braces(body.form("for", type=type, name=name, start=start, stop=stop)):
         if loop.hint:

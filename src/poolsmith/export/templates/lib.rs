@@ -5,8 +5,9 @@
 #![no_std]
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
-// One counter indexes several arrays, and a constant has exactly the bits that were tested.
-#![allow(clippy::needless_range_loop, clippy::approx_constant)]
+// One counter indexes several arrays; a constant has exactly the bits that were tested; and two
+// taps in a pad may be one cell.
+#![allow(clippy::needless_range_loop, clippy::approx_constant, clippy::eq_op)]
 
 /// Why a function failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -100,7 +100,7 @@ class Rows:
         def term(tap: Expr) -> State:
             return sweep(start + tap * window.dilation)
 
-        # GCC 12 miscompiles sums of integers that are side by side, and needs no help with them.
+        # A compiler regroups integers unaided.
         are_floats = all(part.type.is_float for part in self._reducer.identity)
         if are_floats and not (self._outer or window.clipped) and window.kernel > _LONG_WINDOW:
             return self._one.side_by_side(range(window.kernel), term)
