@@ -5,7 +5,18 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from benchmarks import exported, fusion, opencl, overheads, scaling, sparse, speed
+from benchmarks import (
+    exported,
+    fusion,
+    images,
+    networks,
+    opencl,
+    overheads,
+    scaling,
+    sparse,
+    speed,
+    tensors,
+)
 from benchmarks.cases import WORKLOADS, random_cases, read_cases
 from poolsmith.runtime.host import host_target
 
@@ -34,6 +45,8 @@ def main() -> None:
     )
     parser.add_argument("--opencl", action="store_true", help="time OpenCL beside a plain kernel")
     parser.add_argument("--export", action="store_true", help="time generated code and ONNX")
+    parser.add_argument("--torch", action="store_true", help="time poolsmith.torch, and networks")
+    parser.add_argument("--image", action="store_true", help="time poolsmith.image")
     args = parser.parse_args()
     cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
     cases = [case for case in cases if args.only in str(case)]
@@ -46,6 +59,14 @@ def main() -> None:
         os.environ["POOLSMITH_CACHE_DIR"] = empty_cache
         if args.opencl or args.export:
             (opencl if args.opencl else exported).report(cases)
+            return
+        if args.torch:
+            for threads in args.threads:
+                tensors.report_calls(cases, threads)
+            networks.report()
+            return
+        if args.image:
+            images.report()
             return
         if args.scaling:
             scaling.report_passing_shapes()

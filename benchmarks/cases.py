@@ -86,7 +86,7 @@ class Case:
     def upstream(self) -> np.ndarray:
         return np.random.default_rng(1).standard_normal(self.out_shape, np.float32)
 
-    def torch_function(self) -> Callable[[torch.Tensor], Any]:
+    def torch_function(self, module: Any = torch.nn.functional) -> Callable[[torch.Tensor], Any]:
         """The forward pass."""
         geometry = self.kernel, self.stride, self.padding
         name, arguments = {
@@ -95,7 +95,7 @@ class Case:
             "argmax": ("max", (*geometry, 1, False, True)),
             "lp": ("lp", (2, self.kernel, self.stride)),
         }.get(self.forward, (self.forward, (self.kernel,)))
-        function = getattr(torch.nn.functional, f"{name}_pool{self.rank}d")
+        function = getattr(module, f"{name}_pool{self.rank}d")
         return lambda tensor: function(tensor, *arguments)
 
     def expected(self, x: np.ndarray) -> np.ndarray:

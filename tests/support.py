@@ -6,6 +6,8 @@ import json
 import mmap
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -35,6 +37,19 @@ def require(programs=(), packages=()):
 
 def lacks(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def command(*arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", "poolsmith", *arguments], capture_output=True, text=True
+    )
+    return done.returncode, done.stdout.splitlines(), done.stderr.splitlines()
 
 
 def as_array(values, dtype):

@@ -23,7 +23,9 @@ from poolsmith.quant import Quant
 
 if TYPE_CHECKING:
     from poolsmith import export, hls4ml, sparse
+    from poolsmith import image as image
     from poolsmith import onnx as onnx
+    from poolsmith import torch as torch
     from poolsmith.api.expression import Expression
 
 __version__ = "0.1.0"
@@ -53,7 +55,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """These are loaded on first use, so that importing stays light."""
-    if name in ("export", "hls4ml", "onnx", "sparse"):
+    if name in ("export", "hls4ml", "image", "onnx", "sparse", "torch"):
         return engine(name)
     if name == "Expression":
         return engine("api.expression").Expression

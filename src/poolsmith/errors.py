@@ -1,6 +1,8 @@
 """The exceptions that poolsmith raises."""
 
 import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class PoolError(Exception):
@@ -29,6 +31,17 @@ def bad_value(name: str, value: object, rule: str) -> PoolValueError:
 
 def bad_type(name: str, value: object, rule: str) -> PoolTypeError:
     return PoolTypeError(f"{name}={_brief(value)}: {rule}")
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Whatever a library raises for a bad file becomes one line about the subject."""
+    try:
+        yield
+    except PoolError as error:
+        raise type(error)(f"{subject}: {error}") from None
+    except Exception as error:
+        raise PoolValueError(f"{subject}: {' '.join(str(error).split())[:300]}") from error
 
 
 def _brief(value: object) -> str:

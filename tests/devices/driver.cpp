@@ -14,6 +14,8 @@ const void *last_stream, *last_source;
 int cuInit(unsigned) { return SUCCESS; }
 int cuDriverGetVersion(int *version) { return *version = 13000, SUCCESS; }
 int cuDeviceGet(int *device, int ordinal) { return *device = 0, ordinal ? INVALID_DEVICE : SUCCESS; }
+int cuDeviceGetCount(int *count) { return *count = 1, SUCCESS; }
+int cuDeviceGetName(char *name, int, int) { return strcpy(name, "Stand-in"), SUCCESS; }
 int cuDeviceGetAttribute(int *value, int which, int) { return *value = which == 75 ? 9 : 0, SUCCESS; }
 int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &copies, SUCCESS; }
 int cuCtxPushCurrent(void *) { return contexts++, SUCCESS; }

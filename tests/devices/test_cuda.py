@@ -47,6 +47,12 @@ def test_arrays_stay_on_their_stream_and_nothing_waits_or_is_copied(emulated):
     assert emulation.counter("last_stream") == emulation.STREAM
 
 
+def test_devices_are_named(emulated):
+    from poolsmith.runtime import cuda
+
+    assert cuda.device_names() == ["Stand-in"]
+
+
 def test_memory_for_numpy_arrays_is_given_back(emulated):
     held = emulated.emulation.counter("allocations")
     assert ps.max_pool(np.arange(4), 2, backend="cuda").tolist() == [1, 3]

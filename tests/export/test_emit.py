@@ -1,8 +1,6 @@
 """From models to files, in Python and on the command line."""
 
 import ctypes
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -12,6 +10,7 @@ import poolsmith as ps
 from tests import support
 from tests.export.programs import STRICT, run
 from tests.onnx.models import LIGHT, between_conversions, by_ort, model, node, scalings
+from tests.support import command, contents
 
 TARGETS = "rust", "c", "object", "opencl", "cuda", "hls"
 NAMES = [
@@ -25,6 +24,8 @@ NAMES = [
         "Pool",
         "pool_2",
         "pool_tb",
+        "t",
+        "assert",
         "3x3",
         "",
     ),
@@ -39,12 +40,6 @@ def named_model():
         for i, name in enumerate(NAMES)
     ]
     return model(nodes, (1, 1, 3, 3))
-
-
-def contents(folder):
-    return {
-        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -141,13 +136,6 @@ def test_errors_name_their_cause_and_write_nothing(tmp_path, source, target, opt
     with pytest.raises(ps.PoolError, match=message):
         ps.export.emit(source, target, tmp_path, **options)
     assert not contents(tmp_path)
-
-
-def command(*arguments):
-    done = subprocess.run(
-        [sys.executable, "-m", "poolsmith", *arguments], capture_output=True, text=True
-    )
-    return done.returncode, done.stdout.splitlines(), done.stderr.splitlines()
 
 
 @pytest.mark.parametrize("target", TARGETS)

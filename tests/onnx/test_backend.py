@@ -78,7 +78,7 @@ def test_equals_onnx_runtime(seed):
         np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-6, strict=True)
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(60))
 def test_onnx_runtimes_own_operators(seed):
     rng, op = (
         np.random.default_rng(seed),
@@ -88,6 +88,7 @@ def test_onnx_runtimes_own_operators(seed):
         (np.uint8, np.int8)[seed % 2],
         {} if "Global" in op else random_window(rng, 2, op[0] == "N"),
     )
+    attributes |= {"count_include_pad": seed // 3 % 2} if op == "QLinearAveragePool" else {}
     attributes |= {} if op[0] == "N" else {"channels_last": int(rng.integers(2))}
     x, inputs = (
         support.sample((2, 9, 10, 11), dtype, seed),

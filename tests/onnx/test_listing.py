@@ -116,7 +116,7 @@ def test_external_weights_are_not_needed(tmp_path):
     [
         ({"strides": [2], "pads": [1, 1], "ceil_mode": 1}, "drops a last window", False),
         ({"strides": [2], "ceil_mode": 1, "count_include_pad": 1}, "overhang", False),
-        ({"strides": [2], "ceil_mode": 1, "auto_pad": "VALID"}, "under VALID", False),
+        ({"strides": [2], "ceil_mode": 1, "auto_pad": "VALID"}, "a window overhangs", False),
         ({"dilations": [3], "auto_pad": "SAME_UPPER"}, "dilated kernel", True),
         ({"strides": [5], "auto_pad": "SAME_UPPER"}, "negative pad", True),
         ({"pads": [2, 0], "count_include_pad": 1}, "as large as the kernel", True),
@@ -154,3 +154,51 @@ def test_a_damaged_model_gives_one_line_or_a_list():
             messages.append(str(error))
     assert len(messages) > len(whole)
     assert not any("\n" in message for message in messages)
+
+
+def opaque(source="x", result="g"):
+    return helper.make_node("Gelu", [source], [result], domain="com.microsoft")
+
+
+def test_what_follows_an_unknown_operator():
+    nodes = [opaque(), node("GlobalMaxPool", "g", "a"), node("GlobalMaxPool", name="other")]
+    graph = model(nodes, dtype=np.float16)
+    assert pools(graph, {"g": (1, 2, 3, 3)})[0].dtype == np.float16
+    assert [each.name for each in pools(graph, nodes=["other"])] == ["other"]
+    graph.graph.value_info.append(
+        helper.make_tensor_value_info("g", onnx.TensorProto.FLOAT16, (1, 2, 9, 8))
+    )
+    assert pools(graph)[0].kernel == (9, 8)
+    with pytest.raises(ps.PoolError, match="sizes of 'g'"):
+        pools(graph, {"x": (1, 2, 64, 64)})
+
+
+def test_a_pooling_that_is_not_what_it_seems_is_never_passed_over():
+    nodes = between_conversions(node("GlobalAveragePool", "real", "pooled"))
+    (found,) = pools(model(nodes, dtype=np.uint16, **scalings(np.uint16)))
+    assert "pools floats, as uint16 codes" in found.disputes[0]
+    nodes[1].domain = "com.microsoft.nchwc"
+    with pytest.raises(ps.PoolError, match="a layout of ONNX Runtime's"):
+        pools(model(nodes))
+
+
+def test_branches_may_share_names():
+    def branch(copies):
+        nodes = [node("Concat", "x " * copies, "t", axis=2), node("GlobalAveragePool", "t", "u")]
+        return helper.make_graph(nodes, "branch", [], [onnx.ValueInfoProto(name="u")])
+
+    graph = model(node("If", "c", else_branch=branch(2), then_branch=branch(5)), c=True)
+    assert [each.kernel for each in pools(graph)] == [(18, 8), (45, 8)]
+
+
+def test_pads_and_sizes_that_an_exporter_works_out_in_the_graph():
+    nodes = [
+        node("ConstantOfShape", "four", "zeros", value=onnx.numpy_helper.from_array(np.int64([1]))),
+        node("Concat", "zeros zeros", "pads", axis=0),
+        node("Pad", "x pads", "padded"),
+        node("MaxPool", "padded", "y i", kernel_shape=[2, 2], strides=[2, 2]),
+        node("Shape", "padded", "size"),
+        node("MaxUnpool", "y i size", "back", kernel_shape=[2, 2], strides=[2, 2]),
+    ]
+    found = pools(model(nodes, ("N", 2, 9, 8), four=np.int64([4])))
+    assert [each.output_shape for each in found] == [(None, 4, 5, 5), (None, 4, 11, 10)]

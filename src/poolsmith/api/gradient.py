@@ -5,7 +5,7 @@ from typing import Any
 
 from poolsmith.api.dense import dispatcher, layout_of
 from poolsmith.arrays.devices import session_for
-from poolsmith.arrays.host import input_array
+from poolsmith.arrays.host import Array, input_array
 from poolsmith.graph import gradient as graph
 from poolsmith.graph.nodes import Node, Program, array_step, flattened
 from poolsmith.lock import engine
@@ -15,20 +15,29 @@ from poolsmith.runtime.launch import Layout
 
 
 @lru_cache(maxsize=128)
-def _program(options: Options, x: Layout, upstream: Layout) -> tuple[Program, list[Any]]:
-    """With the data that follows the two arrays."""
-    given = [
-        Node(array_step(*x), origin="x"),
-        Node(array_step(*upstream, "grad_output"), origin="y"),
-    ]
-    program, data, _ = flattened(*given, graph.gradient(given[0], options, given[1]))
-    return program, data[2:]
+def _program(options: Options, *layouts: Layout) -> tuple[Program, list[Any]]:
+    """For the input, the upstream gradient and any indices; with the data that follows those."""
+    names = zip(layouts, ("x", "grad_output", "indices"), strict=False)
+    x, *others = (Node(array_step(*layout, name), origin=name) for layout, name in names)
+    result = (
+        graph.from_indices(x, options, *others)
+        if others[1:]
+        else graph.gradient(x, options, others[0])
+    )
+    program, data, _ = flattened(x, *others, result)
+    return program, data[len(layouts) :]
 
 
 @lru_cache(maxsize=128)
-def _planned(options: Options, x: Layout, upstream: Layout) -> tuple[Plan, list[Any]]:
-    program, constants = _program(options, x, upstream)
+def _planned(options: Options, *layouts: Layout) -> tuple[Plan, list[Any]]:
+    program, constants = _program(options, *layouts)
     return Plan(program, None, None), constants
+
+
+def gradient_of_layout(options: Options, x: Layout, given: list[Array]) -> Array:
+    """For an average, given the upstream gradient; or for an extreme, given its indices too."""
+    plan, constants = _planned(options, x, *map(layout_of, given))
+    return plan.run(dispatcher().launch, [None, *given, *constants], None)
 
 
 def gradient(options: Options, x: Any, grad_output: Any) -> Any:

@@ -55,7 +55,7 @@ def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_window
             raise bad_type("indices.dtype", named.dtype, rule)
         windows = _matching(resolve_windows(options, shape), values.shape)
     if is_readable:
-        indices = _flat(indices, windows)
+        indices = flat_indices(indices, windows)
     zero = _zero(options, values.dtype)
     if session:
         indices = session.taken(indices, "indices")
@@ -78,7 +78,7 @@ def _matching(windows: dict[int, Window], counts: tuple[int, ...]) -> dict[int, 
     return windows
 
 
-def _flat(indices: Array, windows: dict[int, Window]) -> Array:
+def flat_indices(indices: Array, windows: dict[int, Window]) -> Array:
     """Checked positions within the pooled axes."""
     if indices.dtype.kind == "u":
         indices = _from_tap_numbers(indices, windows)

@@ -30,7 +30,10 @@ def input_array(x: Any, name: str = "x") -> Array:
 
 def _converted(x: Any, name: str) -> Array:
     if hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None:
-        raise PoolTypeError(f"{name} is a lazy Dask collection; compute() it if it fits in memory")
+        raise PoolTypeError(
+            f"{name} is a Dask collection, and only the pooling functions take a Dask array; "
+            "compute() it if it fits in memory"
+        )
     if (backend := backend_of(x)) != "cpu":
         raise PoolTypeError(f"{name} is in {backend} memory, and this runs only on the CPU")
     try:

@@ -1,4 +1,4 @@
-"""Which back end's memory an array is in."""
+"""Where an array is, found without importing its library."""
 
 import sys
 from typing import Any
@@ -7,6 +7,10 @@ import numpy as np
 
 #: DLPack's numbers for CUDA's own memory and for its managed memory.
 _CUDA_MEMORY = 2, 13
+
+
+def is_dask(array: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
 def backend_of(array: Any) -> str:

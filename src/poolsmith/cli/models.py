@@ -24,6 +24,7 @@ Shapes = Annotated[
 Compat = Annotated[
     str | None, Option(help="Round quantized averages as litert, torch, onnxruntime or acl does.")
 ]
+Nodes = Annotated[list[str] | None, Option(help="Only the nodes of these names.")]
 
 
 def printable(text: str) -> str:
@@ -51,28 +52,28 @@ def _by(sizes: Iterable[Any]) -> str:
     return "x".join("N" if size is None else str(size) for size in sizes)
 
 
-def inspect(model: Model, shape: Shapes = None, compat: Compat = None) -> None:
+def inspect(model: Model, shape: Shapes = None, compat: Compat = None, node: Nodes = None) -> None:
     """List a model's pooling nodes, and flag those on which runtimes disagree."""
-    nodes, notes = engine("onnx").pools(model, _shapes(shape), compat), []
+    nodes, notes = engine("onnx").pools(model, _shapes(shape), compat, node), []
     table = Table(box=None, pad_edge=False)
     for heading in ("", "Node", "Operator", "Type", "Input", "Output", "Kernel", "Stride", "Pads"):
         table.add_column(heading, overflow="fold")
-    for node in nodes:
+    for each in nodes:
         name, dilated = (
-            printable(node.name),
-            f" by {_by(node.dilations)}" * (max(node.dilations) > 1),
+            printable(each.name),
+            f" by {_by(each.dilations)}" * (max(each.dilations) > 1),
         )
         sizes = (
-            _by(node.input_shape),
-            _by(node.output_shape),
-            _by(node.kernel) + dilated,
-            _by(node.strides),
+            _by(each.input_shape),
+            _by(each.output_shape),
+            _by(each.kernel) + dilated,
+            _by(each.strides),
         )
-        pads = " ".join(f"{before},{after}" for before, after in node.padding)
+        pads = " ".join(f"{before},{after}" for before, after in each.padding)
         table.add_row(
-            "!" * bool(node.disputes), Text(name), node.op_type, node.dtype.name, *sizes, pads
+            "!" * bool(each.disputes), Text(name), each.op_type, each.dtype.name, *sizes, pads
         )
-        notes += [f"! {name}: {dispute}" for dispute in node.disputes]
+        notes += [f"! {name}: {dispute}" for dispute in each.disputes]
     console = rich.get_console()
     if not console.is_terminal:
         console.width = 1000  # A file or a pipe gets a line for each node.
@@ -87,7 +88,7 @@ def emit(
     output: Annotated[Path, Option("--output", "-o", help="The folder to write into.")],
     shape: Shapes = None,
     compat: Compat = None,
-    node: Annotated[list[str] | None, Option(help="Write only the nodes of these names.")] = None,
+    node: Nodes = None,
     name: Annotated[
         str, Option(help="Of the crate or the files, and the prefix of symbols.")
     ] = "pools",

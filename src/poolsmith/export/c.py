@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from poolsmith.emit.c.dialects import C99
 from poolsmith.emit.c.functions import print_function_body
 from poolsmith.emit.c.text import Body
+from poolsmith.errors import bad_value
 from poolsmith.export.layers import Layer
 from poolsmith.files import filled
 
@@ -39,6 +40,8 @@ def _signature(library: str, layer: Layer, qualifier: str = "") -> str:
 def header(
     library: str, layers: Sequence[Layer], scratch_bytes: Sequence[int], note: str = ""
 ) -> str:
+    if library.lower() in ("stdint", "stddef", "stdbool"):
+        raise bad_value("name", library, "its header would hide the one of C")
     declarations = []
     for layer, scratch in zip(layers, scratch_bytes, strict=True):
         macros: dict[str, object] = {}

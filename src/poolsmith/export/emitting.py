@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from poolsmith.api.operator import Pool
 from poolsmith.api.types import Compat
-from poolsmith.errors import PoolError, PoolTypeError, PoolValueError, bad_value
+from poolsmith.errors import PoolTypeError, PoolValueError, bad_value, blaming
 from poolsmith.export import c, devices, hls, objects, rust
 from poolsmith.export.layers import Layer
 from poolsmith.export.names import comment, identifiers
@@ -108,36 +108,24 @@ def _of_pool(pool: Pool, shape: Any = None, dtype: Any = None) -> Layer:
 
 
 def _of_model(model: Any, shapes: Any = None, compat: Any = None, nodes: Any = None) -> list[Layer]:
-    found, layers = engine("onnx").pools(model, shapes, compat), []
-    wanted = (
-        {node.name for node in found}
-        if nodes is None
-        else {nodes}
-        if isinstance(nodes, str)
-        else set(nodes)
-    )
-    for name in sorted(wanted - {node.name for node in found}, key=str):
-        raise bad_value("nodes", name, "the model has no pooling node of this name")
+    found, layers = engine("onnx").pools(model, shapes, compat, nodes), []
     for node, identifier in zip(found, identifiers(node.name for node in found), strict=True):
-        if node.name in wanted:
-            title, options = (
-                f"`{node.op_type}` node `{comment(node.name)}`",
-                node.pool and node.pool._options,
-            )
-            try:
-                layers.append(
-                    Layer(
-                        identifier,
-                        title,
-                        node.dtype,
-                        node.input_shape,
-                        options,
-                        node.output_shape[2:],
-                        node.disputes,
-                    )
+        title, options = (
+            f"`{node.op_type}` node `{comment(node.name)}`",
+            node.pool and node.pool._options,
+        )
+        with blaming(title):
+            layers.append(
+                Layer(
+                    identifier,
+                    title,
+                    node.dtype,
+                    node.input_shape,
+                    options,
+                    node.output_shape[2:],
+                    node.disputes,
                 )
-            except PoolError as error:
-                raise type(error)(f"{title}: {error}") from None
+            )
     if not layers:
         raise PoolValueError("the model has no pooling node to write")
     return layers

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolsmith.api import calls
 from poolsmith.arithmetic.reducers import build_reducer
-from poolsmith.errors import PoolError, PoolValueError
+from poolsmith.errors import PoolValueError, blaming
 from poolsmith.export.layers import Argument, Layer
 from poolsmith.fixed import Fixed
 from poolsmith.hls4ml import sources
@@ -26,14 +26,12 @@ def designs(
     accum: Any = None,
     result: Any = None,
 ) -> dict[str, str]:
+    given = {"data": data, "accum": accum, "result": result}
+    data, accum, result = (type and Fixed.parse(type, name) for name, type in given.items())
     files: dict[str, str] = {}
     for layer in layers:
-        try:
-            files |= _design(
-                f"{library}_{layer.identifier}", layer, Fixed.parse(data, "data"), accum, result
-            )
-        except PoolError as error:
-            raise type(error)(f"{layer.title} cannot be HLS: {error}") from None
+        with blaming(f"{layer.title} cannot be HLS"):
+            files |= _design(f"{library}_{layer.identifier}", layer, data, accum, result)
     return files
 
 
@@ -59,7 +57,7 @@ def _design(name: str, layer: Layer, data: Fixed, accum: Any, result: Any) -> di
         w.is_regular and w.is_plain and w.dilation == 1 and w.always_has_data for w in windows
     ):
         raise PoolValueError(
-            "it needs one or two axes of undilated windows that each hold some input"
+            "it needs one or two axes of plain windows: no dilation, filled pad or empty one"
         )
     # A stream has one image, whose pixels each hold all that is not pooled.
     others = [
@@ -82,7 +80,7 @@ def _design(name: str, layer: Layer, data: Fixed, accum: Any, result: Any) -> di
         images = sources.random_events(types[0], shape).astype(source.dtype)
     else:
         if spec.encoding.clamp != (None, None):
-            raise PoolValueError("hls4ml's arithmetic has no clamp")
+            raise PoolValueError("hls4ml's arithmetic has no clamp and no bools")
         taps = math.prod(window.kernel for window in windows)
         spare = (taps - 1).bit_length() * (spec.method.op == "avg")
         safe = Fixed(data.width + spare, data.integer + spare, data.signed)

@@ -27,8 +27,12 @@ def identifiers(names: Iterable[str]) -> Iterator[str]:
         if not stem[:1].isalpha() or stem in RESERVED or _HELPER.fullmatch(stem):
             stem = f"node_{stem}".rstrip("_")
         numbered = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
-        # HLS adds "_tb" to a name for one of its files.
-        taken.add(chosen := next(n for n in numbered if n not in taken and not n.endswith("_tb")))
+        # C keeps "_t" for types, and HLS adds "_tb" to a name for one of its files.
+        taken.add(
+            chosen := next(
+                n for n in numbered if n not in taken and not f"_{n}".endswith(("_t", "_tb"))
+            )
+        )
         yield chosen
 
 

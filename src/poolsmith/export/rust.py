@@ -61,7 +61,7 @@ def _function(layer: Layer, body: FunctionBody) -> str:
             }
         for what, (type, value) in constants.items():
             suffix = "len" if what == "number of elements" else what.replace(" ", "_")
-            lines.append(f"/// The {what} of the {each.name} of [`{layer.identifier}`].")
+            lines.append(f"/// The {what} of the {each.name} of [`{layer.identifier}()`].")
             lines.append(
                 f"pub const {f'{layer.identifier}_{each.name}_{suffix}'.upper()}: {type} = {value};"
             )

@@ -63,6 +63,20 @@ def gradient(x: Node, options: Options, upstream: Node, ties: Any = "first") -> 
     return cast(_through_repeated_pads(cast(x, working), spec, options, upstream, ties), x.dtype)
 
 
+def from_indices(x: Node, options: Options, upstream: Node, indices: Node) -> Node:
+    """The gradient of an extreme with no filled pads, from its indices. `x` is not read."""
+    spec: Spec = pool_with(x, options).step.detail.spec
+    backward = _Backward(
+        x, spec, options, cast(upstream, _F64 if x.dtype == _F64 else _F32), "first"
+    )
+    return cast(backward.to_named(indices), x.dtype)
+
+
+def _position(shape: tuple[int, ...], dtype: np.dtype[Any], steps: dict[int, int]) -> Node:
+    along = tuple(steps.get(axis, 0) for axis in range(len(shape)))
+    return Node(step_of("position", shape, dtype, along))
+
+
 def _through_repeated_pads(
     x: Node, spec: Spec, options: Options, upstream: Node, ties: str
 ) -> Node:
@@ -105,27 +119,38 @@ class _Backward(NamedTuple):
     def _unless_skipped(self, result: Node) -> Node:
         return where(apply("isnan", self.x), 0, result) if self.spec.method.skip_nan else result
 
+    def to_named(self, indices: Node) -> Node:
+        """Unsigned indices are tap numbers, and others flat positions."""
+        windows = {axis: self.spec.windows[axis] for axis in sorted(self.spec.pooled_axes)}
+        are_taps = indices.dtype.kind == "u"
+        spans = [Window.unpooled(w.kernel if are_taps else w.size) for w in windows.values()]
+        steps = dict(zip(windows, position_weights(spans, None)[0], strict=True))
+        if are_taps:
+            # Tap numbers that differ still do so once scaled, and moved to the window's corner.
+            scale = math.lcm(*(w.dilation for w in windows.values()))
+            dtype = np.dtype("i4" if scale * math.prod(w.size for w in spans) < 2**31 else "i8")
+            steps = {axis: steps[axis] * scale // w.dilation for axis, w in windows.items()}
+            corners = _position(
+                indices.shape, dtype, {axis: steps[axis] * w.stride for axis, w in windows.items()}
+            )
+            first = sum(steps[axis] * w.before for axis, w in windows.items())
+            scaled = (
+                apply("multiply", cast(indices, dtype), scale)
+                if scale > 1
+                else cast(indices, dtype)
+            )
+            indices = apply("add", scaled, apply("subtract", corners, first))
+        chosen = apply("equal", indices, _anchor(_position(self.x.shape, indices.dtype, steps)))
+        return self._gather(where(chosen, self.upstream, 0))
+
     def _of_extreme(self) -> Node:
-        x, spec = self.x, self.spec
+        x = self.x
         if self.ties == "first":
-            pooled = sorted(spec.pooled_axes)
-            weights = dict(
-                zip(
-                    pooled,
-                    position_weights([Window.unpooled(x.shape[i]) for i in pooled], None)[0],
-                    strict=True,
-                )
-            )
-            indices = self._forward(x, return_indices=Narrow, dtype=None)
-            steps = tuple(weights.get(axis, 0) for axis in range(len(x.shape)))
-            chosen = apply(
-                "equal", indices, _anchor(Node(step_of("position", x.shape, indices.dtype, steps)))
-            )
-        else:
-            chosen = apply("equal", self._forward(x, dtype=None), _anchor(x))
-            if not spec.method.skip_nan:
-                # NaN is the extreme of every window that holds it.
-                chosen = apply("logical_or", chosen, _anchor(apply("isnan", x)))
+            return self.to_named(self._forward(x, return_indices=Narrow, dtype=None))
+        chosen = apply("equal", self._forward(x, dtype=None), _anchor(x))
+        if not self.spec.method.skip_nan:
+            # NaN is the extreme of every window that holds it.
+            chosen = apply("logical_or", chosen, _anchor(apply("isnan", x)))
         return self._gather(where(chosen, self.upstream, 0))
 
     def _of_sum(self) -> Node:

@@ -1,13 +1,10 @@
 """ONNX's pooling operators: run them, or find them in a whole model."""
 
-from importlib.util import find_spec
+from poolsmith.extras import require
 
-from poolsmith.errors import PoolImportError
+require("onnx", "onnx")
 
-if not find_spec("onnx"):
-    raise PoolImportError("ONNX models need the onnx package; install poolsmith[onnx]")
-
-from poolsmith.onnx.backend import Backend
-from poolsmith.onnx.listing import PoolNode, pools
+from poolsmith.onnx.backend import Backend  # noqa: E402
+from poolsmith.onnx.listing import PoolNode, pools  # noqa: E402
 
 __all__ = ["Backend", "PoolNode", "pools"]

@@ -12,8 +12,9 @@ import onnx.backend.base
 from poolsmith.api.functions import max_unpool
 from poolsmith.api.operator import Pool
 from poolsmith.arrays.host import Array, host_array
-from poolsmith.errors import PoolError, PoolValueError, bad_type, bad_value
+from poolsmith.errors import PoolError, PoolValueError, bad_type, bad_value, blaming
 from poolsmith.onnx import reading, shapes
+from poolsmith.onnx.constants import Constants
 from poolsmith.onnx.matching import operations
 from poolsmith.onnx.operators import Operation
 
@@ -39,7 +40,7 @@ class Backend(onnx.backend.base.Backend):
         settings: Any = {"compat": compat, "threads": threads}
         Pool("avg", 1, **settings)
         with reading.unless_broken():
-            return Prepared(reading.loaded(model).graph, settings)
+            return Prepared(reading.loaded(model), settings)
 
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **options: Any) -> bool:
@@ -70,15 +71,15 @@ class Backend(onnx.backend.base.Backend):
 
 
 class Prepared(onnx.backend.base.BackendRep):
-    def __init__(self, graph: onnx.GraphProto, settings: Mapping[str, Any]) -> None:
-        constants = reading.Constants(graph)
+    def __init__(self, model: onnx.ModelProto, settings: Mapping[str, Any]) -> None:
+        graph, constants = model.graph, Constants(model)
         self._declared = {each.name: shapes.tensor_of(each) for each in graph.input}
         self._inputs = [name for name in self._declared if name not in constants]
         self._outputs = [each.name for each in graph.output]
         self._result = onnx.backend.base.namedtupledict(
             "Outputs", list(map(reading.text, self._outputs))
         )
-        poolings = {each.outputs[0]: each for each in operations(graph, lambda _: True)}
+        poolings = {each.outputs[0]: each for each in operations(graph, lambda _: None)}
         self._steps: list[Callable[[_Values], None]] = []
         # From the outputs back, so that nodes which a quantized pooling stands for drop out.
         needed = set(self._outputs)
@@ -98,7 +99,7 @@ class Prepared(onnx.backend.base.BackendRep):
                     f"{reading.label(node)} is not supported: only poolings run here, with "
                     "DequantizeLinear and QuantizeLinear directly around one"
                 )
-        with reading.blaming("the graph needs a value that nothing before gives"):
+        with blaming("the graph needs a value that nothing before gives"):
             self._constants = {
                 name: constants[name] for name in sorted(needed - set(self._inputs), key=str)
             }
@@ -167,8 +168,9 @@ class _Step:
                 values[self._result], values[self._indices[0]] = pool(np.ascontiguousarray(x))
             else:
                 values[self._result] = pool(x)
-        except PoolError as error:
-            raise type(error)(f"{reading.label(self._operation.node)}: {error}") from None
+        except PoolError:
+            with blaming(reading.label(self._operation.node)):
+                raise
 
     def _unpooled(self, x: Array, values: _Values) -> Any:
         shape, indices = (

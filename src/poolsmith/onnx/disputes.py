@@ -15,13 +15,18 @@ def disputes(options: Options, windows: Sequence[Window]) -> Iterator[str]:
             else "this is exact, and compat picks another"
         )
         yield f"each runtime rounds a quantized average in its own way; {chosen}"
+    elif options.quant != options.out_quant:
+        yield "runtimes change the scale in float32, and so round some codes otherwise"
     if options.ceil_mode and not is_same:
         if any(w.reach(w.count) < w.before + w.size + w.after for w in windows):
-            yield "ceil_mode drops a last window that starts in the pad; OpenVINO keeps it"
+            yield "ceil_mode drops a last window; OpenVINO, and onnx before opset 22, keep it"
         if any(w.reach(w.count) > w.before + w.size + w.after for w in windows):
             if is_average and options.count_include_pad:
-                yield "ceil_mode's overhang is not counted; OpenVINO and onnx.reference count it"
-            if options.padding == "valid":
+                counters = "OpenVINO, onnx.reference and, for codes, ONNX Runtime"
+                yield f"ceil_mode's overhang is counted by {counters}"
+            elif options.op != "max":
+                yield "a window overhangs, and onnx.reference places the windows otherwise"
+            elif options.padding == "valid":
                 yield "ceil_mode adds a window under VALID; onnx.reference leaves it out"
     if is_same and any(w.dilation > 1 < w.kernel for w in windows):
         yield "SAME pads for the dilated kernel; ONNX Runtime pads for the undilated one"

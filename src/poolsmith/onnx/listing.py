@@ -1,6 +1,7 @@
 """The pooling nodes of a whole model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from poolsmith.api.operator import Pool
-from poolsmith.errors import PoolError, PoolValueError, bad_type
+from poolsmith.errors import PoolError, PoolValueError, bad_type, bad_value, blaming
 from poolsmith.onnx import reading
+from poolsmith.onnx.constants import Constants
 from poolsmith.onnx.disputes import disputes
 from poolsmith.onnx.matching import operations
 from poolsmith.onnx.operators import Operation
@@ -47,7 +49,10 @@ class PoolNode:
 
 
 def pools(
-    model: Any, shapes: Mapping[str, Any] | None = None, compat: str | None = None
+    model: Any,
+    shapes: Mapping[str, Any] | None = None,
+    compat: str | None = None,
+    nodes: Sequence[str] | None = None,
 ) -> list[PoolNode]:
     """Every pooling node of a model, in the order in which they run.
 
@@ -56,28 +61,40 @@ def pools(
         shapes: By the name of an input or of any other tensor, a shape that the model leaves open.
             Its first size may be None.
         compat: The arithmetic of quantized averages. By default it is exact.
+        nodes: The names of those that are wanted. No other need have a known shape.
     """
     settings: Any = {"compat": compat}
     Pool("avg", 1, **settings)
     model, given = reading.loaded(model), _checked_shapes({} if shapes is None else shapes)
+    names = (nodes,) if isinstance(nodes, str) else nodes
+    if names is not None and not (
+        arguments.is_sequence(names) and all(isinstance(n, str) for n in names)
+    ):
+        raise bad_type("nodes", nodes, "must be a list of names")
     with reading.unless_broken():
-        return _listed(model, Inference(model, given), compat)
-
-
-def _listed(model: Any, tensors: Inference, compat: str | None) -> list[PoolNode]:
-    constants, found = reading.Constants(model.graph), []
-    for operation in operations(model.graph, partial(_is_per_tensor, constants)):
-        with reading.blaming(reading.label(operation.node)):
-            node, result = _resolved(operation, tensors, constants, compat)
-            # A node's own output is what the rest of the graph sees.
-            made = [result, Tensor(np.dtype(np.int64), result.shape)]
-            if operation.outputs[0] != operation.node.output[0]:
-                made[0] = Tensor(tensors[operation.node.input[0]].dtype, result.shape)
-            outputs = dict(zip(filter(None, operation.node.output), made, strict=False))
-            if any(tensors[name].shape != result.shape for name in outputs):
-                tensors.pin(outputs)
-        found.append(node)
+        found = list(_listed(model, given, compat, names))
+    for name in sorted(set(names or ()) - {node.name for node in found}):
+        raise bad_value("nodes", name, "the model has no pooling node of this name")
     return found
+
+
+def _listed(
+    model: Any, given: dict[str, Shape], compat: str | None, names: Sequence[str] | None
+) -> Iterator[PoolNode]:
+    constants = Constants(model)
+    tensors = Inference(model, constants, given)
+    for operation in operations(model.graph, partial(_obstacle, constants)):
+        is_wanted = names is None or reading.name_of(operation.node) in names
+        with suppress(*[PoolError] * (not is_wanted)), blaming(reading.label(operation.node)):
+            node = _resolved(operation, tensors, constants, compat if is_wanted else None)
+            # A node's own outputs are what the rest of the graph sees.
+            dtypes = tensors.likely_dtype(operation.node.input[0]), np.dtype(np.int64)
+            made = dict(zip(filter(None, operation.node.output), dtypes, strict=False))
+            if any(tensors[name].shape != node.output_shape for name in made):
+                tensors.pin(
+                    {name: Tensor(dtype, node.output_shape) for name, dtype in made.items()}
+                )
+            yield from [node] * is_wanted
 
 
 def _checked_shapes(shapes: Any) -> dict[str, Shape]:
@@ -89,64 +106,58 @@ def _checked_shapes(shapes: Any) -> dict[str, Shape]:
     }
 
 
-def _is_per_tensor(constants: reading.Constants, operation: Operation) -> bool:
-    """Otherwise the node is listed as the pooling of floats that it also is."""
+def _obstacle(constants: Constants, operation: Operation) -> str | None:
     try:
-        zero_points = (constants[each.zero_point] for each in operation.scalings if each.zero_point)
-        is_supported = all(each.dtype.name in arguments.QUANTIZED for each in zero_points)
-        return is_supported and all(
-            each.quant(constants.__getitem__) for each in operation.scalings
-        )
-    except PoolError:
-        return False
+        for each in operation.scalings:
+            each.quant(constants.__getitem__)
+            if (
+                each.zero_point
+                and (name := constants[each.zero_point].dtype.name) not in arguments.QUANTIZED
+            ):
+                return f"{name} codes are not supported"
+    except PoolError as error:
+        return str(error)
+    return None
 
 
 def _resolved(
-    operation: Operation, tensors: Inference, constants: reading.Constants, compat: str | None
-) -> tuple[PoolNode, Tensor]:
+    operation: Operation, tensors: Inference, constants: Constants, compat: str | None
+) -> PoolNode:
     source = operation.inputs[0]
-    dtype, shape = tensors[source]
-    if shape is None or None in shape[1:]:
+    if (shape := tensors[source].shape) is None or None in shape[1:]:
         raise PoolValueError(_asking_for(source, shape, tensors))
-    if dtype is None:
-        zero_point = operation.scalings[0].zero_point if operation.scalings else ""
-        dtype = constants[zero_point].dtype if zero_point else np.dtype(np.float32)
-    named = (
-        reading.name_of(operation.node),
-        operation.node.op_type,
-        operation.inputs,
-        operation.outputs,
-    )
+    zero_point = operation.scalings[0].zero_point if operation.scalings else ""
+    dtype = constants[zero_point].dtype if zero_point else tensors.likely_dtype(source)
+    name, op_type = reading.name_of(operation.node), operation.node.op_type
+    described = partial(PoolNode, name, op_type, operation.inputs, operation.outputs, dtype, shape)
     sizes: Any = tuple(1 if size is None else size for size in shape)
     if operation.op == "unpool":
-        result, geometry = (
-            operation.unpooled_shape(shape, constants.__getitem__),
-            operation.geometry(sizes[2:]),
-        )
-        kernel, strides, dilations, pads = (
-            geometry[key] for key in ("kernel", "stride", "dilation", "padding")
-        )
-        return PoolNode(*named, dtype, shape, result, kernel, strides, dilations, pads), Tensor(
-            dtype, result
+        geometry = operation.geometry(sizes[2:])
+        result = operation.unpooled_shape(shape, partial(_sizes_in, tensors, constants))
+        return described(
+            result, *(geometry[key] for key in ("kernel", "stride", "dilation", "padding"))
         )
     pool = operation.pool(shape, constants.__getitem__, compat)
     spec = Spec.of(pool._options, sizes, dtype)
-    windows, result = (
-        [spec.windows[axis] for axis in spec.pooled_axes],
+    windows = [spec.windows[axis] for axis in spec.pooled_axes]
+    unjoined = f"the model has it quantized, and here it pools floats, as {operation.unjoined}"
+    return described(
         (shape[0], *spec.out_shape[1:]),
+        tuple(window.kernel for window in windows),
+        tuple(window.stride for window in windows),
+        tuple(window.dilation for window in windows),
+        tuple((window.before, window.after) for window in windows),
+        pool,
+        spec.method.quant,
+        spec.method.out_quant,
+        (*[unjoined] * bool(operation.unjoined), *disputes(pool._options, windows)),
     )
-    kernel, strides, dilations = (
-        tuple(getattr(w, key) for w in windows) for key in ("kernel", "stride", "dilation")
-    )
-    pads, quants = (
-        tuple((w.before, w.after) for w in windows),
-        (spec.method.quant, spec.method.out_quant),
-    )
-    flags = tuple(disputes(pool._options, windows))
-    node = PoolNode(
-        *named, dtype, shape, result, kernel, strides, dilations, pads, pool, *quants, flags
-    )
-    return node, Tensor(spec.out_dtype, result)
+
+
+def _sizes_in(tensors: Inference, constants: Constants, name: str) -> Any:
+    maker = tensors.maker(name)
+    is_whole_shape = reading.is_standard(maker, "Shape") and not maker.attribute
+    return np.array(tensors[maker.input[0]].shape) if is_whole_shape else constants[name]
 
 
 def _asking_for(source: str, shape: Shape | None, tensors: Inference) -> str:

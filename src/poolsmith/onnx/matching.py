@@ -6,8 +6,11 @@ from dataclasses import replace
 
 import onnx
 
+from poolsmith.errors import PoolValueError, blaming
 from poolsmith.onnx import reading
 from poolsmith.onnx.operators import Operation, Scaling, is_pooling
+
+_FOR_ONE_CPU = "com.microsoft.nchwc", "com.ms.internal.nhwc"
 
 
 def _converts(node: onnx.NodeProto | None, op_type: str) -> bool:
@@ -21,16 +24,24 @@ def _converts(node: onnx.NodeProto | None, op_type: str) -> bool:
     )
 
 
-def operations(graph: onnx.GraphProto, can_join: Callable[[Operation], bool]) -> list[Operation]:
-    """In the order in which they run."""
+def operations(
+    graph: onnx.GraphProto, obstacle: Callable[[Operation], str | None]
+) -> list[Operation]:
+    """In the order in which they run. `obstacle` says why a joined one will not do, if so."""
     everything = [node for _, node in reading.nodes(graph)]
     makers = {name: node for node in everything for name in node.output}
     readers = {node.input[0]: node for node in everything if node.input}
     uses = Counter(name for node in everything for name in node.input)
     uses.update(output.name for each in reading.graphs(graph) for output in each.output)
+    for node in everything:
+        if node.domain in _FOR_ONE_CPU and "Pool" in reading.text(node.op_type):
+            rule = (
+                "is in a layout of ONNX Runtime's; use the model as it was before that optimised it"
+            )
+            raise PoolValueError(f"{reading.label(node)} {rule}")
     found = []
     for node in filter(is_pooling, everything):
-        with reading.blaming(reading.label(node)):
+        with blaming(reading.label(node)):
             operation = Operation.of(node)
             (source, *indices), (result, *more) = operation.inputs, operation.outputs
             before, after = makers.get(source), readers.get(result)
@@ -41,7 +52,9 @@ def operations(graph: onnx.GraphProto, can_join: Callable[[Operation], bool]) ->
                 and _converts(after, "QuantizeLinear")
             ):
                 joined = _joined(operation, makers[source], readers[result])
-                operation = joined if can_join(joined) else operation
+                operation = (
+                    replace(operation, unjoined=why) if (why := obstacle(joined)) else joined
+                )
         found.append(operation)
     return found
 

@@ -1,5 +1,6 @@
 """What a pooling node means, in poolsmith's terms."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -85,6 +86,8 @@ class Operation:
     scalings: tuple[Scaling, ...] = ()
     #: That of a quantized result which has no zero point to show it. Otherwise it is the input's.
     result_dtype: np.dtype[Any] | None = None
+    #: Why it pools floats, though it lies between conversions.
+    unjoined: str | None = None
 
     @staticmethod
     def of(node: onnx.NodeProto) -> "Operation":
@@ -163,6 +166,12 @@ class Operation:
             zero_point = self.scalings[1].zero_point
             options["dtype"] = value_of(zero_point).dtype if zero_point else self.result_dtype
             options["compat"] = compat if self.op == "avg" else None
+        if (
+            options.get("compat") == "onnxruntime"
+            and options["count_include_pad"]
+            and options["ceil_mode"]
+        ):
+            options["divisor"] = math.prod(options["kernel"])  # For codes, it counts the overhang.
         op: Any = self.op
         return Pool(op, **options, axes=axes or 1, threads=threads)
 

@@ -1,4 +1,4 @@
-"""Models, and the small tensors in them. External data is never read."""
+"""Models and their nodes. External data is never read."""
 
 import os
 from collections.abc import Iterator
@@ -9,21 +9,9 @@ import numpy as np
 import onnx
 import onnx.inliner
 
-from poolsmith.arrays.host import Array
-from poolsmith.errors import PoolError, PoolValueError, bad_type
+from poolsmith.errors import PoolError, PoolValueError, bad_type, blaming
 
 STANDARD, MICROSOFT = ("", "ai.onnx"), ("com.microsoft",)
-
-
-@contextmanager
-def blaming(subject: str) -> Iterator[None]:
-    """Whatever onnx raises for a broken model becomes one line about the subject."""
-    try:
-        yield
-    except PoolError as error:
-        raise type(error)(f"{subject}: {error}") from None
-    except Exception as error:
-        raise PoolValueError(f"{subject}: {' '.join(str(error).split())[:300]}") from error
 
 
 @contextmanager
@@ -68,7 +56,25 @@ def loaded(source: Any) -> onnx.ModelProto:
         )
         if not (model.HasField("graph") and model.opset_import):
             raise PoolValueError("it has no graph or no opset, so is cut short or is not ONNX")
-        return onnx.inliner.inline_local_functions(model) if model.functions else model
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        return _with_distinct_names(model) if list(graphs(model.graph))[1:] else model
+
+
+def _with_distinct_names(original: onnx.ModelProto) -> onnx.ModelProto:
+    """Branches may each have a tensor of the same name."""
+    (model := onnx.ModelProto()).CopyFrom(original)
+    taken: set[str] = set()
+    for number, graph in enumerate(graphs(model.graph)):
+        own = {name for node in graph.node for name in node.output if name}
+        own |= {each.name for each in (*graph.input, *graph.initializer)}
+        renamed = {name: f"{name}#{number}" for name in own & taken}
+        for inner in graphs(graph):
+            for each in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):
+                each.name = renamed.get(each.name, each.name)
+            for names in (side for node in inner.node for side in (node.input, node.output)):
+                names[:] = [renamed.get(name, name) for name in names]
+        taken |= own
+    return model
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -97,29 +103,3 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 def dtype_of(element_type: int) -> np.dtype[Any]:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
-
-
-class Constants:
-    """The values that a model holds, by name. Each is decoded when it is asked for."""
-
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self._held: dict[str, Any] = {t.name: t for each in graphs(graph) for t in each.initializer}
-        for _, node in nodes(graph):
-            if is_standard(node, "Constant") and node.output and node.attribute:
-                self._held[node.output[0]] = node.attribute[0]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._held
-
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._held:
-            raise PoolValueError(f"{name!r} must be a constant, and is known only at run time")
-        held = self._held[name]
-        value = (
-            onnx.helper.get_attribute_value(held) if isinstance(held, onnx.AttributeProto) else held
-        )
-        if not isinstance(value, onnx.TensorProto):
-            return np.array(value, np.float32 if "float" in held.name else np.int64)
-        if onnx.external_data_helper.uses_external_data(value):
-            raise PoolValueError(f"{name!r} is external data, which is not loaded")
-        return onnx.numpy_helper.to_array(value)

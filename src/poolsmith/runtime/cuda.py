@@ -43,6 +43,11 @@ def _opened(ordinal: int) -> tuple[Any, str]:
     return _call("cuDevicePrimaryCtxRetain", device), f"sm_{major}{minor}"
 
 
+def device_names() -> list[str]:
+    devices = (_call("cuDeviceGet", n) for n in range(_call("cuDeviceGetCount")))
+    return [_call("cuDeviceGetName", 256, each).split(b"\0")[0].decode() for each in devices]
+
+
 def _call_in(context: Any, name: str, *arguments: Any) -> Any:
     _call("cuCtxPushCurrent", context)
     try:

@@ -36,6 +36,15 @@ def default_queue() -> Any:
         ) from error
 
 
+def device_names() -> list[str]:
+    """Each after the value of PYOPENCL_CTX that picks it."""
+    return [
+        f"{i}:{j} {device.name} ({platform.name})"
+        for i, platform in enumerate(cl.get_platforms())
+        for j, device in enumerate(platform.get_devices())
+    ]
+
+
 def _most_in_group(device: Any) -> int:
     return 1 << int(device.max_work_group_size).bit_length() - 1
 

@@ -1,0 +1,161 @@
+"""Array files: NumPy's, images, TIFF and Zarr. None is ever unpickled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import imageio.v3 as iio
+import numpy as np
+import tifffile
+
+from poolsmith.errors import PoolValueError, bad_value
+from poolsmith.extras import require
+
+_IMAGES, _TIFFS = (".png", ".jpg", ".jpeg"), (".tif", ".tiff")
+_SUFFIXES = ".npy", *_IMAGES, *_TIFFS, ".zarr"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array that each use opens afresh, so that another process can be given it."""
+
+    open: Callable[[], Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.array(self.open()[index])
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.open()[index] = values
+
+
+class Source(NamedTuple):
+    #: A NumPy array, if it has been read already.
+    data: Any
+    #: If it is a picture: the axes of its height and width, and that of any colours.
+    space: tuple[int, ...] | None = None
+    colour: int | None = None
+    #: As a TIFF file has it.
+    photometric: str = "minisblack"
+    chunks: tuple[int, ...] | None = None
+
+
+def kind_of(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in _SUFFIXES:
+        raise bad_value("file", path.name, f"must end in one of {' '.join(_SUFFIXES)}")
+    return "image" if suffix in _IMAGES else "tiff" if suffix in _TIFFS else suffix[1:]
+
+
+def _stored(open: Callable[[], Any]) -> Stored:
+    array = open()
+    return Stored(open, array.shape, array.dtype)
+
+
+def read(path: Path) -> Source:
+    match kind_of(path):
+        case "npy":
+            return Source(_stored(partial(np.lib.format.open_memmap, path, "r")))
+        case "image":
+            # The result has no tag that says which way is up, so the picture is turned now.
+            picture = iio.imread(path, plugin="pillow", index=0, rotate=True)
+            has_colour = picture.ndim > 2
+            return Source(
+                picture,
+                (0, 1),
+                2 if has_colour else None,
+                "rgb" if picture.shape[2:] >= (3,) else "minisblack",
+            )
+        case "tiff":
+            return _tiff(path)
+    array = _zarr(path)
+    return Source(Stored(partial(_zarr, path), array.shape, array.dtype), chunks=array.chunks)
+
+
+def _zarr(path: Path, mode: str = "r") -> Any:
+    array = require("zarr", "dask").open_array(path, mode=mode)
+    if (
+        "pickle"
+        in str(array.metadata.to_dict() | {"attributes": None, "dimension_names": None}).lower()
+    ):
+        raise PoolValueError("it is encoded with pickle, which could run any code")
+    return array
+
+
+def _tiff(path: Path) -> Source:
+    with tifffile.TiffFile(path) as file:
+        series = file.series[0]
+        photometric = tifffile.PHOTOMETRIC(series.keyframe.photometric).name.lower()
+        if photometric == "palette":
+            raise PoolValueError("its pixels number a palette's colours; convert it to RGB first")
+        axes, data = series.axes, Stored(partial(_TiffReader, path), series.shape, series.dtype)
+    space = tuple(axes.index(letter) for letter in "YX" if letter in axes)
+    # tifffile decodes a JPEG's colours.
+    return Source(
+        data, space, axes.index("S") if "S" in axes else None, photometric.replace("ycbcr", "rgb")
+    )
+
+
+class _TiffReader(NamedTuple):
+    path: Path
+
+    def __getitem__(self, index: Any) -> Any:
+        return tifffile.imread(self.path, selection=None if index is ... else index, series=0)
+
+
+def _tiff_options(source: Source, shape: tuple[int, ...]) -> dict[str, Any]:
+    if source.colour is None or shape[source.colour] != source.data.shape[source.colour]:
+        return {"photometric": "minisblack" if source.colour is not None else source.photometric}
+    planes = "contig" if source.colour == len(shape) - 1 else "separate"
+    return {"photometric": source.photometric, "planarconfig": planes}
+
+
+def write(path: Path, array: Any, source: Source) -> None:
+    match kind_of(path):
+        case "npy":
+            with path.open("wb") as file:
+                np.save(file, array, allow_pickle=False)
+        case "image":
+            array = array if source.colour is None else np.moveaxis(array, source.colour, -1)
+            # Pillow would narrow other numbers without a word.
+            if array.dtype not in (np.uint8, bool) and (array.dtype != np.uint16 or array.ndim > 2):
+                raise PoolValueError(
+                    f"it cannot hold {array.dtype}; pass --dtype uint8, or write .tif or .npy"
+                )
+            if array.ndim not in (2, 3) or array.shape[2:] > (4,):
+                raise PoolValueError(
+                    f"{array.shape} is not the shape of a picture; write .tif or .npy"
+                )
+            iio.imwrite(
+                path,
+                array[..., 0] if array.shape[2:] == (1,) else array,
+                plugin="pillow",
+                is_batch=False,
+                quality=95,
+            )
+        case "tiff":
+            tifffile.imwrite(path, array, **_tiff_options(source, array.shape))
+        case _:
+            require("zarr", "dask").create_array(path, data=array)
+
+
+def create(path: Path, like: Any, source: Source) -> Stored:
+    """For the chunks of a Dask array to be written into."""
+    match kind_of(path):
+        case "npy":
+            np.lib.format.open_memmap(path, "w+", like.dtype, like.shape)
+            return _stored(partial(np.lib.format.open_memmap, path, "r+"))
+        case "tiff":
+            tifffile.memmap(
+                path, shape=like.shape, dtype=like.dtype, **_tiff_options(source, like.shape)
+            )
+            return _stored(partial(tifffile.memmap, path, mode="r+"))
+    chunks = [max(size, 1) for size in like.chunksize]
+    require("zarr", "dask").create_array(path, shape=like.shape, dtype=like.dtype, chunks=chunks)
+    return _stored(partial(_zarr, path, "r+"))

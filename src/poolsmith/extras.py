@@ -1,0 +1,15 @@
+"""Packages that only some front ends need."""
+
+from importlib import import_module
+from types import ModuleType
+
+from poolsmith.errors import PoolImportError
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise PoolImportError(
+            f"this needs {module}; install poolsmith[{extra}] ({error})"
+        ) from None

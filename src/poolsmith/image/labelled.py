@@ -1,0 +1,129 @@
+"""xarray's `coarsen`, followed by a reduction."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from poolsmith.arrays.kinds import is_dask
+from poolsmith.errors import bad_type, bad_value
+from poolsmith.extras import require
+from poolsmith.image.blocks import as_numpy_would
+from poolsmith.problem import arguments
+
+_COMPILED = {"mean": "avg", "max": "max", "min": "min", "sum": "sum"}
+_BY_XARRAY = "median", "std", "var", "prod", "count", "any", "all"
+
+
+def coarsen(
+    obj: Any,
+    windows: Mapping[Hashable, int],
+    op: str,
+    boundary: str | Mapping[Hashable, str] = "exact",
+    skipna: bool | None = True,
+    *,
+    side: str | Mapping[Hashable, str] = "left",
+    coord_func: Any = "mean",
+) -> Any:
+    """As `obj.coarsen(windows, boundary, side, coord_func).mean(skipna=skipna)`, and its kin.
+
+    Args:
+        obj: An `xarray.DataArray` or `xarray.Dataset`. Data that is in Dask stays lazy.
+        windows: The size of a block, by dimension.
+        op: "mean" (or "avg"), "max", "min" and "sum" are compiled. xarray does its other ones.
+        boundary: "exact", "trim" or "pad", for a dimension that blocks do not divide.
+        skipna: Leave NaN out.
+        side: The end, "left" or "right", from which blocks are laid.
+        coord_func: How xarray reduces the coordinates.
+    """
+    xarray = require("xarray", "image")
+    if not isinstance(obj, xarray.DataArray | xarray.Dataset):
+        raise bad_type("obj", type(obj), "must be an xarray.DataArray or an xarray.Dataset")
+    if not isinstance(windows, Mapping):
+        raise bad_type("windows", windows, "must be a dict from a dimension's name to a size")
+    op = arguments.choice("op", "mean" if op == "avg" else op, (*_COMPILED, *_BY_XARRAY))
+    blocks = {
+        name: _Blocks(name, obj.sizes, size, boundary, side) for name, size in windows.items()
+    }
+    skips = arguments.flag("skipna", skipna is None or skipna)
+
+    def by_xarray(part: Any) -> Any:
+        own = {name: size for name, size in windows.items() if name in part.dims}
+        return part.coarsen(own, boundary, side, coord_func)
+
+    def reduced(variable: Any) -> Any:
+        own = {
+            variable.get_axis_num(name): each
+            for name, each in blocks.items()
+            if name in variable.dims
+        }
+        if not own:
+            return variable
+        if op in _COMPILED and _is_compiled(variable.data, own):
+            return xarray.Variable(
+                variable.dims, _pooled(variable.data, _COMPILED[op], own, skips), variable.attrs
+            )
+        coarse = by_xarray(xarray.DataArray(variable))
+        # Some releases of xarray refuse `skipna` here.
+        return (
+            getattr(coarse, op)() if skips or op == "count" else coarse.reduce(getattr(np, op))
+        ).variable
+
+    coords = by_xarray(obj.coords.to_dataset()).mean().coords
+    if isinstance(obj, xarray.DataArray):
+        result = xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=obj.attrs)
+    else:
+        variables = {name: reduced(each.variable) for name, each in obj.data_vars.items()}
+        result = xarray.Dataset(variables, coords, obj.attrs)
+    # Lazy coordinates are cut as xarray cuts them, which may not be as the data is.
+    return result.unify_chunks() if result.__dask_graph__() else result
+
+
+class _Blocks:
+    """Along one dimension."""
+
+    def __init__(
+        self, name: Hashable, sizes: Mapping[Hashable, int], size: Any, boundary: Any, side: Any
+    ) -> None:
+        if name not in sizes:
+            raise bad_value("windows", name, f"the dimensions are {tuple(sizes)}")
+        boundary, side = (
+            each.get(name) if isinstance(each, Mapping) else each for each in (boundary, side)
+        )
+        boundary = arguments.choice("boundary", boundary, ("exact", "trim", "pad"))
+        is_right = arguments.choice("side", side, ("left", "right")) == "right"
+        self.size = arguments.positive(f"windows[{name!r}]", size)
+        excess = sizes[name] % self.size
+        if excess and boundary == "exact":
+            rule = f"does not divide the {sizes[name]} cells; pass boundary='trim' or 'pad'"
+            raise bad_value(f"windows[{name!r}]", size, rule)
+        pad = -excess % self.size * (boundary == "pad")
+        self.pads, self.start = (pad, 0) if is_right else (0, pad), excess * (is_right and not pad)
+        self.count = (sizes[name] + pad) // self.size
+
+
+def _is_compiled(data: Any, blocks: Mapping[int, _Blocks]) -> bool:
+    is_padded = any(any(each.pads) for each in blocks.values())
+    is_number = data.dtype.kind in "iuf" and data.dtype.itemsize <= 8
+    is_plain = isinstance(data, np.ndarray) or is_dask(data)
+    return (
+        is_plain
+        and (is_number or (data.dtype == bool and not is_padded))
+        and all(each.count for each in blocks.values())
+    )
+
+
+def _pooled(data: Any, op: str, blocks: Mapping[int, _Blocks], skips: bool) -> Any:
+    data = data[
+        tuple(slice(blocks[axis].start if axis in blocks else 0, None) for axis in range(data.ndim))
+    ]
+    pads, options = [each.pads for each in blocks.values()], dict[str, Any]()
+    if any(map(any, pads)):
+        # xarray pads with NaN, which makes floats of integers.
+        if data.dtype.kind != "f":
+            options["dtype"] = np.float32 if data.dtype.itemsize <= 2 else np.float64
+        if not skips:
+            data = data.astype(options.get("dtype", data.dtype), copy=False)
+            options |= {"pad_mode": "constant", "pad_value": np.nan}
+    sizes, nan = [each.size for each in blocks.values()], "skip" if skips else "propagate"
+    return as_numpy_would(data, op, sizes, axes=list(blocks), padding=pads, nan=nan, **options)

@@ -1,0 +1,105 @@
+"""A call's settings, if they are ordinary. torch itself handles, or refuses, any others."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
+_INTEGERS = torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64
+
+
+class Geometry(NamedTuple):
+    op: str
+    #: The output's sizes, if there are no strides and so the pooling is adaptive.
+    kernel: Sequence[int]
+    stride: Sequence[int] = ()
+    padding: Sequence[int] = ()
+    dilation: Sequence[int] = ()
+    ceil_mode: bool = False
+    count_include_pad: bool = False
+    divisor: int | None = None
+
+    def by_torch(self, x: Tensor) -> Any:
+        """The values alone."""
+        name = f"{'adaptive_' * (not self.stride)}{self.op}_pool{len(self.kernel)}d"
+        rest: list[Any] = [self.dilation, self.ceil_mode]
+        if self.op == "avg":
+            rest = [self.ceil_mode, self.count_include_pad, *[self.divisor] * bool(self.divisor)]
+        return getattr(functional, name)(
+            x, self.kernel, *[self.stride, self.padding, *rest] * bool(self.stride)
+        )
+
+
+def _per_axis(value: Any, rank: int, least: int) -> tuple[int, ...] | None:
+    values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
+    values = values * rank if len(values) == 1 else values
+    for each in values:
+        if not isinstance(each, int) or isinstance(each, bool) or each < least:
+            return None
+    return values if len(values) == rank else None
+
+
+def windows(
+    op: str,
+    x: Tensor,
+    rank: int,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: Any,
+    include_pad: Any = False,
+    divisor: Any = None,
+) -> Geometry | None:
+    kernel = _per_axis(kernel, rank, 1)
+    stride = kernel if stride is None or stride in ((), []) else _per_axis(stride, rank, 1)
+    padding, dilation = _per_axis(padding, rank, 0), _per_axis(dilation, rank, 1)
+    integers = (torch.int64,) if op == "avg" else _INTEGERS if rank > 1 else ()
+    if not (kernel and stride and padding and dilation and _is_image(x, rank, integers)):
+        return None
+    if not (
+        isinstance(ceil_mode, bool)
+        and isinstance(include_pad, bool)
+        and (divisor is None or _per_axis((divisor,), 1, 1))
+    ):
+        return None
+    for axis in range(rank):
+        size, extent = x.shape[axis - rank], dilation[axis] * (kernel[axis] - 1) + 1
+        # With these, every window holds some of the input. Only 3-D averages must fit within it.
+        least = (
+            kernel[axis]
+            if (op, rank) == ("avg", 3)
+            else max(dilation[axis], extent - 2 * padding[axis])
+        )
+        if 2 * padding[axis] > kernel[axis] or size < least:
+            return None
+    return Geometry(op, kernel, stride, padding, dilation, ceil_mode, include_pad, divisor)
+
+
+def bins(op: str, x: Tensor, rank: int, output_size: Any) -> Geometry | None:
+    if not _is_image(x, rank, ()):
+        return None
+    if isinstance(output_size, (tuple, list)):
+        if len(output_size) != rank:
+            return None
+        output_size = [
+            x.shape[i - rank] if n is None and rank > 1 else n for i, n in enumerate(output_size)
+        ]
+    sizes = _per_axis(output_size, rank, 1)
+    return Geometry(op, sizes) if sizes else None
+
+
+def _is_image(x: Tensor, rank: int, integers: Sequence[torch.dtype]) -> bool:
+    return (
+        rank < x.dim() <= rank + 2 and x.numel() > 0 and (x.dtype in FLOATS or x.dtype in integers)
+    )
+
+
+def memory_format(x: Tensor, rank: int) -> torch.memory_format:
+    """That of the results, and of the gradient."""
+    if rank == 1 or x.dim() != rank + 2 or x.stride(1) != 1 or x.is_contiguous():
+        return torch.contiguous_format
+    return torch.channels_last if rank == 2 else torch.channels_last_3d

@@ -1,0 +1,143 @@
+import os
+import signal
+import time
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from distributed import Client, LocalCluster
+
+import poolsmith as ps
+from examples.reducers import value_range
+from tests import support
+from tests.devices.problems import Problems, assert_close
+
+
+def check(function, x, chunks):
+    found, expected = function(da.from_array(x, chunks)), function(x)
+    for lazy, wanted in (
+        zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]
+    ):
+        assert (lazy.shape, lazy.dtype) == (wanted.shape, wanted.dtype)
+        support.assert_same(lazy.compute(scheduler="sync"), wanted)
+        last = lazy.blocks[(-1,) * lazy.ndim] if lazy.ndim else lazy
+        assert last.compute(scheduler="sync").shape == tuple(each[-1] for each in lazy.chunks)
+
+
+@pytest.mark.indirect
+@pytest.mark.parametrize("seed", range(100))
+def test_any_window_and_any_chunks(seed):
+    draw = Problems(seed, None)
+    x, axes = draw.array([np.float32, np.uint8, np.int64])
+    geometry, op = draw.geometry(x, axes), draw.pick(["max", "min", "avg", "avg", "sum"])
+    cuts = ({0, n, *draw.rng.integers(0, n, draw.between(0, 6 // x.ndim + 1))} for n in x.shape)
+    options = {"nan": draw.pick(["propagate", "skip"])}
+    if op in ("max", "min"):
+        options["return_indices"] = draw.pick(
+            [False, True, "window" if "kernel" in geometry else True]
+        )
+    elif "stride" in geometry and op == "avg":
+        options["count_include_pad"] = draw.pick([False, True])
+    if "stride" in geometry and seed % 5 == 0:
+        options["output_size"] = [draw.between(1, 12) for _ in axes]
+    check(
+        draw.operator(op, geometry, **options),
+        x,
+        tuple(tuple(np.diff(sorted(c)).tolist()) for c in cuts),
+    )
+
+
+def test_other_kinds_of_pooling():
+    x, quant = support.sample((12, 18), np.uint8), ps.Quant(0.37, 3)
+    check(lambda a: ps.avg_pool(a, 6, quant=quant, compat="onnxruntime"), np.tile(x, (9, 1)), 6)
+    check(lambda a: ps.pool(a, value_range, 3, 2, 1), x, 5)
+    check(lambda a: ps.global_pool(a, "avg", axes=0, keepdims=False), x, 5)
+    check(lambda a: ps.global_pool(a, "max", keepdims=False, return_indices=True), x, 5)
+    check(lambda a: ps.max_pool(a, 2, 1, 30, pad_mode="wrap"), x, ((0, 5, 0, 7), 9))
+    check(lambda a: ps.max_pool(a, 2, axes=1), x[:0], 5)
+    check(lambda a: ps.image.uniform_filter(a, 5), x, 5)
+    check(ps.image.block_reduce, x, 5)
+
+
+def test_float_sums_agree():
+    x = np.random.default_rng(0).standard_normal((300, 400), np.float32)
+    for operator in (ps.Pool("avg", 41, 3, 20), ps.Pool("sum", x.shape)):
+        assert_close(operator(da.from_array(x, 64)).compute(), operator(x), operator(abs(x)))
+
+
+def test_nothing_is_computed_and_no_chunk_grows_beyond_its_halo():
+    x = da.zeros((10**5, 10**5), chunks=10**4).map_blocks(
+        lambda _: pytest.fail("it ran"), meta=np.empty((0, 0))
+    )
+    assert ps.max_pool(x, 3, 2, 1).chunks == ((5000,) * 10,) * 2
+    assert ps.adaptive_pool(x, "avg", 30).chunksize == (3, 3)
+    assert ps.global_pool(x, "avg").shape == (1, 1)
+
+
+def test_errors_come_at_once():
+    x = da.zeros(8, chunks=3)
+    for call, message in [
+        (lambda: ps.max_pool(x, 9), "no window fits"),
+        (lambda: ps.max_pool(x, 2, out=np.zeros(4)), "result is lazy"),
+        (lambda: ps.max_pool(x[x > 0], 2), "unknown size"),
+        (lambda: ps.lazy(x), "only the pooling functions"),
+    ]:
+        with pytest.raises(ps.PoolError, match=message):
+            call()
+
+
+def cluster(**options):
+    return LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options
+    )
+
+
+def test_a_worker_may_be_killed_part_way(tmp_path):
+    def dies_once(block, block_id=None):
+        if block_id == (3, 3) and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(0.01)
+        return block
+
+    x, operator = support.sample((600, 600), np.float32), ps.Pool(value_range, 7, 2, 3)
+    with cluster() as workers, Client(workers):
+        result = operator(da.from_array(x, 100).map_blocks(dies_once, dtype=x.dtype)).compute()
+    assert (tmp_path / "died").exists()
+    support.assert_same(result, operator(x))
+
+
+@pytest.mark.slow
+def test_a_zarr_array_four_times_the_workers_memory(tmp_path):
+    limit, shape, pattern = (
+        400 << 20,
+        (51_200, 16_384),
+        support.sample((1024, 2048), np.float32) // 16,
+    )
+    stored = zarr.create_array(tmp_path / "x.zarr", shape=shape, dtype="f4", chunks=pattern.shape)
+    assert stored.nbytes >= 4 * 2 * limit
+    stored[:1024, :2048] = pattern
+    for row, column in list(np.ndindex(stored.cdata_shape))[1:]:
+        (folder := tmp_path / "x.zarr" / "c" / str(row)).mkdir(exist_ok=True)
+        os.link(tmp_path / "x.zarr" / "c" / "0" / "0", folder / str(column))
+    with cluster(memory_limit=limit) as workers, Client(workers) as client:
+        before = client.run(os.getpid)
+        given = [
+            tmp_path / "x.zarr",
+            tmp_path / "y.zarr",
+            "--op=avg",
+            "--kernel=9",
+            "--stride=8",
+            "--padding=4",
+        ]
+        given += [
+            "--pad-mode=wrap",
+            "--chunk-size=8MiB",
+            f"--scheduler={workers.scheduler_address}",
+        ]
+        status, _, errors = support.command("run", *given)
+        assert (status, "100%" in errors[-1]) == (0, True)
+        assert client.run(os.getpid) == before
+    expected = np.tile(ps.avg_pool(pattern, 9, 8, 4, pad_mode="wrap"), stored.cdata_shape)
+    support.assert_same(zarr.open_array(tmp_path / "y.zarr")[...], expected)

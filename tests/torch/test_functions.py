@@ -1,0 +1,174 @@
+import pytest
+import torch
+from torch.nn import functional
+from torch.testing._internal.common_methods_invocations import op_db
+
+import poolsmith.torch as ours
+from poolsmith.torch import kernels
+from tests import support
+
+PREFIX = "nn.functional."
+OPS = [op for op in op_db if op.name.removeprefix(PREFIX) in ours.functional.__all__]
+#: torch has thousands of samples for max pooling, and each would compile.
+MOST_SAMPLES = 40
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    made, pooled = [], kernels.pooled
+    monkeypatch.setattr(kernels, "pooled", lambda *given: made.append(given) or pooled(*given))
+    return made
+
+
+def outputs(function, x, *arguments, **options):
+    """The results, and the gradient of a weighted sum."""
+    x = x.detach().requires_grad_(x.is_floating_point())
+    results = function(x, *arguments, **options)
+    y, *indices = results if isinstance(results, tuple) else [results]
+    weights = (torch.arange(y.numel()) % 7 - 2).reshape(y.shape).to(y.dtype)
+    return y, *indices, *(torch.autograd.grad(y, x, weights) if x.requires_grad else ())
+
+
+def check(name, x, *arguments, **options):
+    function = getattr(ours, name)
+    found = outputs(function, x, *arguments, **options)
+    # torch sums halves in halves in places, so its float32 results are the better reference.
+    wide = x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+    for ours_, theirs in zip(
+        found, outputs(getattr(functional, name), wide, *arguments, **options), strict=True
+    ):
+        torch.testing.assert_close(
+            ours_, theirs.to(x.dtype) if theirs.is_floating_point() else theirs, equal_nan=True
+        )
+        assert ours_.is_contiguous() >= theirs.is_contiguous()
+    plain = function(x.detach(), *arguments, **options)
+    torch.testing.assert_close(
+        plain[0] if isinstance(plain, tuple) else plain, found[0], equal_nan=True
+    )
+
+
+@pytest.mark.parametrize("op", OPS, ids=lambda op: f"{op.name}{op.variant_test_name}")
+def test_torchs_own_samples(op, launches):
+    name, dtypes = op.name.removeprefix(PREFIX), sorted(op.dtypes, key=str)
+    for number, dtype in enumerate(dtypes):
+        samples = list(op.sample_inputs("cpu", dtype))
+        step = max(1, len(samples) * len(dtypes) // MOST_SAMPLES) | 1
+        for sample in samples[number % step :: step]:
+            check(name, sample.input, *sample.args, **sample.kwargs)
+    assert launches or "unpool" in name
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op.error_inputs_func], ids=lambda op: op.name)
+def test_torchs_own_errors(op):
+    for error in op.error_inputs("cpu"):
+        sample = error.sample_input
+        with pytest.raises(error.error_type, match=error.error_regex or None):
+            getattr(ours, op.name.removeprefix(PREFIX))(sample.input, *sample.args, **sample.kwargs)
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in support.REPORTED if c["api"] == "torch"], ids=lambda c: c["name"]
+)
+def test_reported_cases(case):
+    x, function = (
+        torch.from_numpy(support.as_array(case["input"], case["dtype"])),
+        getattr(ours, case["op"]),
+    )
+    options = {name: float(v) if isinstance(v, str) else v for name, v in case["kwargs"].items()}
+    if case["expected"] == "error":
+        with pytest.raises((RuntimeError, ZeroDivisionError, ValueError)):
+            function(x, **options)
+        return
+    y, *indices = function(x, **options) if "expected_indices" in case else [function(x, **options)]
+    expected = torch.from_numpy(support.as_array(case["expected"], case["dtype"]))
+    torch.testing.assert_close(y, expected, equal_nan=True, rtol=2e-7, atol=0)
+    assert torch.equal(y.signbit() & (y == 0), expected.signbit() & (expected == 0))
+    assert [each.tolist() for each in indices] == [case[k] for k in case if k == "expected_indices"]
+
+
+CALLS = [
+    ("max_pool2d", 3, 2, 1),
+    ("max_pool2d", (2, 3), (3, 1), 1, (2, 3), True),
+    ("max_pool2d", 17, 1, 8),
+    ("max_pool2d_with_indices", 2),
+    ("avg_pool2d", 3, 2, 1, True, False),
+    ("lp_pool2d", 2, 3, 2),
+    ("lp_pool2d", float("inf"), 2),
+    ("adaptive_max_pool2d", (4, None)),
+    ("adaptive_avg_pool2d", 4),
+]
+
+
+@pytest.mark.parametrize("call", CALLS, ids=str)
+def test_layouts(call):
+    x = torch.randn(2, 6, 11, 10, generator=torch.manual_seed(0)).relu()
+    last = x.contiguous(memory_format=torch.channels_last)
+    for given in (
+        x,
+        x[0],
+        x.transpose(2, 3),
+        last,
+        last[:, 1:],
+        last[0],
+        x[:1, :1].expand(x.shape),
+    ):
+        check(call[0], given, *call[1:])
+    assert all(
+        each.is_contiguous(memory_format=torch.channels_last)
+        for each in outputs(getattr(ours, call[0]), last, *call[1:])
+    )
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`", "ignore:There is a performance drop")
+@pytest.mark.parametrize("call", CALLS, ids=str)
+def test_every_kind_of_derivative(call):
+    def function(x):
+        return getattr(ours, call[0])(x, *call[1:])
+
+    x = torch.rand(1, 2, 7, 9, dtype=torch.float64, generator=torch.manual_seed(0)).requires_grad_()
+    assert torch.autograd.gradcheck(function, x, check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(function, x, check_batched_grad=True, fast_mode=True)
+    torch.testing.assert_close(torch.vmap(function)(x), function(x))
+
+
+@pytest.mark.parametrize(
+    ("rank", "kind"),
+    [(r, k) for r in (1, 2, 3) for k in ("max", "avg", "adaptive_max", "adaptive_avg")],
+)
+def test_autocast_gives_torchs_dtypes(rank, kind):
+    x, name = torch.randn(1, 2, *[4] * rank).bfloat16(), f"{kind}_pool{rank}d"
+    with torch.autocast("cpu"):
+        for options in ({}, {"return_indices": True})[: 1 + ("max" in kind)]:
+            torch.testing.assert_close(
+                *(getattr(m, name)(x, 2, **options) for m in (ours, functional))
+            )
+
+
+def test_training_keeps_a_byte_for_each_output_and_nothing_else():
+    x, saved = torch.randn(2, 3, 8, 8, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        y = ours.max_pool2d(x, 3, 2, 1)
+        ours.avg_pool2d(x, 2)
+    assert [(each.dtype, each.shape) for each in saved] == [(torch.uint8, y.shape)]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_tensors_are_not_copied_and_may_change_in_place(dtype):
+    x = torch.randn(1, 2, 4, 4, dtype=dtype)
+    assert kernels._array(x).ctypes.data == x.data_ptr()
+    ours.max_pool2d(x, 2)
+    x.resize_(2, 2, 40, 40).normal_().requires_grad_()
+    ours.max_pool2d(x, 2).mul_(2).sum().backward()
+    assert x.grad.sum(dtype=torch.float32) == 2 * 1600
+
+
+def test_it_uses_no_more_threads_than_torch_may(python):
+    script = """
+    import os, torch, poolsmith.torch
+    torch.set_num_threads(1)
+    x = torch.zeros(8, 64, 112, 112)
+    before = len(os.listdir("/proc/self/task"))
+    poolsmith.torch.max_pool2d(x, 3)
+    print(len(os.listdir("/proc/self/task")) - before)
+    """
+    assert python(script) == "0"

@@ -1,0 +1,116 @@
+import copy
+import io
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+import poolsmith as ps
+import poolsmith.torch as ours
+
+# torch's own deprecations, in its compiler and exporters.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+X = torch.randn(2, 3, 20, 20, generator=torch.manual_seed(0))
+
+
+def network():
+    torch.manual_seed(0)
+    return nn.Sequential(
+        nn.Conv2d(3, 8, 3),
+        nn.MaxPool2d(3, 2, 1),
+        nn.ReLU(inplace=True),
+        nn.Sequential(nn.AvgPool2d(3, 1, 1, count_include_pad=False), nn.LPPool2d(2, 2, 1)),
+        nn.AdaptiveMaxPool2d(4),
+        nn.AdaptiveAvgPool2d(2),
+        nn.Flatten(2),
+        nn.AvgPool1d(2),
+    )
+
+
+def trained(model, x=X):
+    y = model(x)
+    return y, *torch.autograd.grad(y.square().sum(), list(model.parameters()))
+
+
+def test_optimize_swaps_modules_and_leaves_the_rest_alone():
+    class Own(nn.MaxPool1d):
+        pass
+
+    before, calls = network().append(Own(1)), []
+    after = copy.deepcopy(before)
+    after[1].register_forward_hook(lambda *_: calls.append(1))
+    assert ours.optimize(after) is after
+    assert [type(each) for each in (after[1], after[3][1], after[-1])] == [
+        ours.MaxPool2d,
+        ours.LPPool2d,
+        Own,
+    ]
+    assert (repr(after[:-1]), list(after.state_dict())) == (
+        repr(before[:-1]),
+        list(before.state_dict()),
+    )
+    torch.testing.assert_close(trained(after), trained(before))
+    assert calls == [1]
+    with pytest.raises(ps.PoolError, match="must be a torch"):
+        ours.optimize(before.state_dict())
+
+
+def test_a_model_is_saved_and_loaded():
+    torch.save(ours.optimize(network()), file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    assert type(loaded[1]) is ours.MaxPool2d
+
+
+@pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
+def test_it_compiles_with_no_graph_break(backend, dynamic):
+    compiled = torch.compile(
+        ours.optimize(network()), fullgraph=True, backend=backend, dynamic=dynamic
+    )
+    for x in (X, X[:, :, 3:].contiguous(memory_format=torch.channels_last))[: 1 + dynamic]:
+        torch.testing.assert_close(trained(compiled, x), trained(network(), x))
+    with torch.profiler.profile() as profile:
+        trained(compiled)
+    assert {"poolsmith::pool", "poolsmith::spread"} <= {event.name for event in profile.events()}
+
+
+@pytest.mark.parametrize("indices", ["", "flat", "compact"])
+@pytest.mark.parametrize("format", [torch.contiguous_format, torch.channels_last])
+def test_the_operator_keeps_torchs_rules(indices, format):
+    x = X.clone(memory_format=format).requires_grad_(bool(indices))
+    geometry = "max", (3, 3), (2, 2), (1, 1), (1, 1), True, False, None
+    assert set(
+        torch.library.opcheck(torch.ops.poolsmith.pool, (x, indices, *geometry)).values()
+    ) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda model: torch.export.export(model, (X,)).module(),
+        lambda model: torch.export.export(model, (X,), strict=True).module(),
+        lambda model: torch.jit.trace(model, X),
+        lambda model: torch.fx.experimental.proxy_tensor.make_fx(model)(X),
+        torch.jit.script,
+        torch.fx.symbolic_trace,
+    ],
+    ids=["export", "strict", "trace", "make_fx", "script", "fx"],
+)
+def test_a_recording_has_torchs_own_operators(record):
+    recorded = record(ours.optimize(network()))
+    torch.testing.assert_close(recorded(X + 1), network()(X + 1))
+    assert "poolsmith::" not in str(getattr(recorded, "inlined_graph", ""))
+    assert "ops.poolsmith" not in recorded.code
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_train_export_and_run_in_onnx_runtime(tmp_path, dynamo):
+    model = ours.optimize(network()[:4])
+    model(X).sum().backward()
+    torch.optim.SGD(model.parameters(), 1e-4).step()
+    torch.onnx.export(model.eval(), (X,), tmp_path / "m.onnx", input_names=["x"], dynamo=dynamo)
+    (y,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": X.numpy() + 1})
+    np.testing.assert_allclose(y, model(X + 1).detach(), rtol=1e-4, atol=1e-5)
+    assert ps.onnx.pools(tmp_path / "m.onnx")[0].op_type == "MaxPool"
