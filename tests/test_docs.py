@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 import imageio.v3 as iio
+import numpy as np
 import pytest
+import zarr
 
 from tests.devices import backends
 
@@ -20,6 +22,9 @@ PAGES = (
     "devices",
     "onnx",
     "export",
+    "torch",
+    "image",
+    "dask",
 )
 
 
@@ -47,3 +52,13 @@ def test_the_detector_example_writes_a_plot_and_a_design(tmp_path):
     assert "Dropped by the budget" in printed
     assert iio.imread(tmp_path / "neutrino.png").std() > 10
     assert (tmp_path / "sparse_pool_tb.cpp").exists()
+
+
+def test_the_commands_shown_run(tmp_path):
+    iio.imwrite(tmp_path / "photo.jpg", np.zeros((40, 60, 3), np.uint8))
+    np.save(tmp_path / "features.npy", np.zeros((2, 3, 8, 8), np.float32))
+    zarr.create_array(tmp_path / "volume.zarr", data=np.zeros((9, 9, 9), np.uint16))
+    shown = (ROOT / "docs" / "command-line.md").read_text().split("```sh\n")[1].split("```")[0]
+    for line in shown.splitlines():
+        subprocess.run([sys.executable, "-m", *line.split()], cwd=tmp_path, check=True)
+    assert iio.imread(tmp_path / "small.png").shape == (10, 15, 3)

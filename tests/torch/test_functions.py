@@ -4,7 +4,7 @@ from torch.nn import functional
 from torch.testing._internal.common_methods_invocations import op_db
 
 import poolsmith.torch as ours
-from poolsmith.torch import kernels
+from poolsmith.torch import autograd, kernels
 from tests import support
 
 PREFIX = "nn.functional."
@@ -15,6 +15,7 @@ MOST_SAMPLES = 40
 
 @pytest.fixture
 def launches(monkeypatch):
+    autograd._calls_by_shape.cache_clear()
     made, pooled = [], kernels.pooled
     monkeypatch.setattr(kernels, "pooled", lambda *given: made.append(given) or pooled(*given))
     return made
@@ -48,7 +49,8 @@ def check(name, x, *arguments, **options):
 
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: f"{op.name}{op.variant_test_name}")
-def test_torchs_own_samples(op, launches):
+def test_torchs_own_samples(op, launches, monkeypatch):
+    monkeypatch.setattr(autograd, "_is_passing", lambda *_: False)
     name, dtypes = op.name.removeprefix(PREFIX), sorted(op.dtypes, key=str)
     for number, dtype in enumerate(dtypes):
         samples = list(op.sample_inputs("cpu", dtype))
@@ -162,13 +164,26 @@ def test_tensors_are_not_copied_and_may_change_in_place(dtype):
     assert x.grad.sum(dtype=torch.float32) == 2 * 1600
 
 
-def test_it_uses_no_more_threads_than_torch_may(python):
-    script = """
+@pytest.mark.parametrize("threads", [1, 3])
+def test_it_starts_no_threads_beside_torchs_and_survives_a_fork(python, threads):
+    script = f"""
     import os, torch, poolsmith.torch
-    torch.set_num_threads(1)
-    x = torch.zeros(8, 64, 112, 112)
+    torch.set_num_threads({threads})
+    x = torch.randn(8, 64, 112, 112, requires_grad=True)
+    expected = torch.nn.functional.max_pool2d(x, 3).detach().numpy()
     before = len(os.listdir("/proc/self/task"))
-    poolsmith.torch.max_pool2d(x, 3)
-    print(len(os.listdir("/proc/self/task")) - before)
+    y = poolsmith.torch.max_pool2d(x, 3)
+    y.backward(y)
+    started = len(os.listdir("/proc/self/task")) - before
+    print(started, (y.detach().numpy() == expected).all(), flush=True)
+    if not os.fork():
+        os._exit(int((poolsmith.torch.max_pool2d(x.detach(), 3).numpy() != expected).any()))
+    print(os.wait()[1])
     """
-    assert python(script) == "0"
+    assert python(script).split() == ["0", "True", "0"]
+
+
+def test_training_on_sizes_that_never_repeat_stops_compiling(launches):
+    for length in (*range(10, 40), *[50] * 20):
+        ours.avg_pool1d(torch.zeros(1, 7, length, requires_grad=True), 5, 3)
+    assert [given[0].shape[-1] for given in launches] == [*range(10, 18), *[50] * 5]

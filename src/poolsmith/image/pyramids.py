@@ -49,7 +49,13 @@ def pyramid(
     if count is not None and arguments.integer("levels", count, 0) > MOST_AXES:
         raise bad_value("levels", levels, f"must be at most {MOST_AXES}")
     windows = list(_windows([x.shape[axis] for axis in chosen], steps, count))
-    return list(_levels(x, "avg" if op == "mean" else op, chosen, windows))
+    op, first = "avg" if op == "mean" else op, windows[0] if windows else []
+    is_even = not any(x.shape[axis] % n for axis, n in zip(chosen, first, strict=False))
+    if op == "avg" and x.dtype in (np.float32, np.float64) and windows and is_even:
+        # The first level has rounded no more than a sum in this type would, and is less to read.
+        top, rest = pool(x, op, first, axes=chosen), (np.array(windows)[1:] // first).tolist()
+        return [top, *_levels(top, op, chosen, rest)]
+    return list(_levels(x, op, chosen, windows))
 
 
 def _windows(sizes: list[int], steps: list[list[int]], count: int | None) -> Iterator[list[int]]:

@@ -9,8 +9,10 @@ import numpy as np
 from poolsmith.graph.nodes import Program
 from poolsmith.plan.placing import Call, Placed, last_uses, placed
 from poolsmith.plan.pooling import specialised
+from poolsmith.problem.options import Options
 from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
+from poolsmith.runtime.native.words import Launch
 
 Array = np.ndarray[Any, Any]
 
@@ -33,9 +35,12 @@ class Plan:
         ]
         self._passes = []
         for each, done_with in zip(passes, last_uses(passes), strict=True):
-            most = threads or _threads(program, each)
             launches: list[tuple[Record, Array, tuple[int, ...]]] = [
-                (_record(call, each.layout, most), np.array(call.starts, np.int64), call.arrays)
+                (
+                    _record(program, each, call, threads),
+                    np.array(call.starts, np.int64),
+                    call.arrays,
+                )
                 for call in each.calls
             ]
             allocation = make_record(Work(), each.layout, each.layout, 1), np.empty(0, np.int64), ()
@@ -59,10 +64,11 @@ class Plan:
 plan_of = lru_cache(maxsize=256)(Plan)
 
 
-def _threads(program: Program, each: Placed) -> int:
+def _record(program: Program, each: Placed, call: Call, threads: int | None) -> Record:
     cores = (program[piece.core][0] for piece in each.work.pieces if piece.core is not None)
-    return next((core.detail.options.threads for core in cores), None) or default_threads()
-
-
-def _record(call: Call, result: Layout, threads: int) -> Record:
-    return specialised(call.problem, result, result, threads)
+    options = next((core.detail.options for core in cores), Options(None, None))
+    record = specialised(
+        call.problem, each.layout, each.layout, threads or options.threads or default_threads()
+    )
+    record[Launch.BORROWS] = options.on_openmp
+    return record

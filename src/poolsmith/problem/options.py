@@ -81,6 +81,8 @@ class Options(NamedTuple):
     keepdims: Any = True
     #: Choose one kernel for every length of the first axis.
     any_batch: bool = False
+    #: Run on torch's threads.
+    on_openmp: bool = False
 
 
 def plain(value: Any, depth: int = 3) -> Any:

@@ -53,7 +53,7 @@ def _address_of(name: str) -> int | None:
 
 
 def native_functions(target: Target) -> list[Function]:
-    return [*team.functions(), *fingerprint.functions(), *entry.functions(target)]
+    return [*team.functions(target), *fingerprint.functions(), *entry.functions(target)]
 
 
 def _load_library() -> Library:
@@ -120,6 +120,11 @@ class Dispatcher:
             self.launches[key] = record
             for oldest in list(self.launches)[:-MOST_LAUNCHES]:
                 self.launches.pop(oldest, None)
+
+    def borrow_openmp(self, parallel: int) -> None:
+        """Given GOMP_parallel, for launches that ask. A forked child goes back to its own."""
+        self._team[Team.BORROWED_MAIN] = self._library.addresses["borrowed_main"]
+        self._team[Team.OPENMP] = parallel
 
     def _forget_workers(self) -> None:
         self._team[:] = 0

@@ -1,6 +1,8 @@
 """The ways into the kernels: directly, through autograd, and as operators for `torch.compile`."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -11,6 +13,9 @@ from poolsmith.torch import kernels
 from poolsmith.torch.geometry import Geometry, memory_format
 
 _PLAIN_TYPES = Tensor, torch.nn.Parameter
+#: With channels last, torch is vectorised, and does many times as many in that time.
+_SLIGHT_ELEMENTS = 4096
+_SHAPES_TO_SUSPECT, _CALLS_TO_PROVE, _MOST_SHAPES_COUNTED = 8, 16, 1 << 16
 
 
 def is_ours(x: Any) -> bool:
@@ -33,11 +38,39 @@ def pool(x: Tensor, geometry: Geometry, return_indices: bool = False) -> Any:
     indices = "flat" if return_indices else "compact" if trains and geometry.op == "max" else ""
     if torch.compiler.is_compiling():
         results = _pool_operator(x, indices, *geometry)
+    elif _is_slight(geometry, x, trains) or (
+        (trains or return_indices) and _is_passing(geometry, x)
+    ):
+        return geometry.by_torch(x, return_indices)
     elif trains:
         return _Pool.apply(x, geometry, indices)
     else:
         results = kernels.pooled(x, geometry, indices)
     return tuple(results) if return_indices else results[0]
+
+
+def _is_slight(geometry: Geometry, x: Tensor, trains: bool) -> bool:
+    """Whether torch would be done sooner than Python can set up a call."""
+    if x.is_contiguous():
+        return trains and geometry.op == "avg" and x.numel() < _SLIGHT_ELEMENTS
+    is_global = not geometry.stride and max(geometry.kernel) == 1
+    is_last = memory_format(x, len(geometry.kernel)) is not torch.contiguous_format
+    return is_last and x.numel() < _SLIGHT_ELEMENTS * (64 if is_global else 16)
+
+
+@lru_cache(maxsize=256)
+def _calls_by_shape(geometry: Geometry, channels: int) -> Counter[torch.Size]:
+    return Counter()
+
+
+def _is_passing(geometry: Geometry, x: Tensor) -> bool:
+    """Whether its sides are one of many that have yet to repeat, so would not repay compiling."""
+    rank = len(geometry.kernel)
+    calls, sides = _calls_by_shape(geometry, x.shape[-rank - 1]), x.shape[-rank:]
+    if len(calls) >= _MOST_SHAPES_COUNTED:
+        calls.clear()
+    calls[sides] += 1 if len(calls) >= _SHAPES_TO_SUSPECT else _CALLS_TO_PROVE
+    return calls[sides] < _CALLS_TO_PROVE
 
 
 def _remember(context: Any, x: Tensor, geometry: Geometry, results: Sequence[Tensor]) -> None:
@@ -69,18 +102,11 @@ def _spread_by_torch(
     upstream: Tensor, indices: Tensor | None, geometry: Geometry, shape: Sequence[int], _: Any
 ) -> Tensor:
     """It can be differentiated again, and batched."""
-    if indices is None:
-        with torch.enable_grad():
-            y = geometry.by_torch(x := torch.zeros(shape, dtype=upstream.dtype, requires_grad=True))
-        return torch.autograd.grad(y, x, upstream, create_graph=torch.is_grad_enabled())[0]
-    planes = (*shape[: -len(geometry.kernel)], -1)
-    flat = kernels.as_flat(indices, geometry, shape).reshape(planes)
-    return (
-        upstream.new_zeros(shape)
-        .reshape(planes)
-        .scatter_add(-1, flat, upstream.reshape(planes))
-        .reshape(shape)
-    )
+    if indices is not None:
+        return kernels.scattered(upstream, indices, geometry, shape)
+    with torch.enable_grad():
+        y = geometry.by_torch(x := torch.zeros(shape, dtype=upstream.dtype, requires_grad=True))
+    return torch.autograd.grad(y, x, upstream, create_graph=torch.is_grad_enabled())[0]
 
 
 _GEOMETRY = (

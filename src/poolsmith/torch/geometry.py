@@ -22,9 +22,9 @@ class Geometry(NamedTuple):
     count_include_pad: bool = False
     divisor: int | None = None
 
-    def by_torch(self, x: Tensor) -> Any:
-        """The values alone."""
+    def by_torch(self, x: Tensor, return_indices: bool = False) -> Any:
         name = f"{'adaptive_' * (not self.stride)}{self.op}_pool{len(self.kernel)}d"
+        name += "_with_indices" * return_indices
         rest: list[Any] = [self.dilation, self.ceil_mode]
         if self.op == "avg":
             rest = [self.ceil_mode, self.count_include_pad, *[self.divisor] * bool(self.divisor)]

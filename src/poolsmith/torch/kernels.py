@@ -1,5 +1,7 @@
 """Poolings and their gradients for plain CPU tensors, over the tensors' own memory."""
 
+import ctypes
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,14 +12,24 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from poolsmith.api import calls
+from poolsmith.api.dense import dispatcher
 from poolsmith.api.gradient import gradient_of_layout
 from poolsmith.api.unpooling import flat_indices
 from poolsmith.arrays.host import Array, torch_dtype
+from poolsmith.geometry.window import ceil_div
 from poolsmith.plan.layouts import dense_layout
 from poolsmith.problem.options import Adaptive, Narrow, Options
 from poolsmith.problem.windows import resolve_windows
 from poolsmith.runtime.launch import Layout
 from poolsmith.torch.geometry import Geometry, memory_format
+
+#: Where more windows than this hold each cell, scattering beats gathering along rows; with
+#: channels last, eight times as many.
+_MOST_GATHERED = 9
+
+# The handle of a library also finds the symbols of those that it is linked with.
+if _parallel := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
+    dispatcher().borrow_openmp(ctypes.cast(_parallel, ctypes.c_void_p).value or 0)
 
 
 class _Exported:
@@ -45,7 +57,7 @@ def _tensor(array: Array, format: torch.memory_format) -> Tensor:
 
 def index_dtype(geometry: Geometry) -> torch.dtype:
     """That of the indices which training keeps."""
-    taps = np.prod(geometry.kernel, dtype=object)
+    taps = math.prod(geometry.kernel)
     return (
         torch.int32
         if not geometry.stride or taps >= 2**16
@@ -69,6 +81,7 @@ def _options(geometry: Geometry, indices: str, threads: int) -> Options:
         threads=threads,
         return_indices={"": False, "flat": True, "compact": compact}[indices],
         any_batch=True,
+        on_openmp=True,
     )
     if not stride:
         return common
@@ -107,6 +120,11 @@ def spread(
     format: torch.memory_format,
 ) -> Tensor:
     """The gradient for an input of this shape and format."""
+    holders = math.prod(map(ceil_div, geometry.kernel, geometry.stride))
+    if indices is not None and holders > _MOST_GATHERED * (
+        1 if format is torch.contiguous_format else 8
+    ):
+        return scattered(upstream, indices, geometry, shape).contiguous(memory_format=format)
     given = [
         _array(each.contiguous(memory_format=format))
         for each in (upstream, indices)
@@ -119,8 +137,21 @@ def spread(
     return _tensor(gradient_of_layout(options, x, given), format)
 
 
-def as_flat(indices: Tensor, geometry: Geometry, shape: Sequence[int]) -> Tensor:
-    if indices.dtype.is_signed:
-        return indices.long()
-    windows = resolve_windows(_options(geometry, "", 1), tuple(shape))
-    return torch.from_numpy(flat_indices(_array(indices), windows))
+def scattered(
+    upstream: Tensor, indices: Tensor, geometry: Geometry, shape: Sequence[int]
+) -> Tensor:
+    """The gradient of a max, by torch's own operators."""
+    if not indices.dtype.is_signed:
+        windows = resolve_windows(_options(geometry, "", 1), tuple(shape))
+        indices = torch.from_numpy(flat_indices(_array(indices), windows))
+    planes, wide = (
+        (*shape[: -len(geometry.kernel)], -1),
+        torch.promote_types(upstream.dtype, torch.float32),
+    )
+    terms = upstream.reshape(planes).to(wide)
+    total = (
+        terms.new_zeros(shape)
+        .reshape(planes)
+        .scatter_add(-1, indices.reshape(planes).long(), terms)
+    )
+    return total.reshape(shape).to(upstream.dtype)

@@ -104,15 +104,6 @@ def _run_kernel(target: Target) -> Function:
     """Provide scratch and let go of the GIL. The result is the kernel's status, or `_FAILED`."""
     b = Native("run_kernel", "python", "kernel", "launch", "buffers")
     python, kernel, launch, buffers = b.parameters
-    # Others may have set this thread to flush subnormals. Workers inherit the mode set here.
-    cell = b.call("stack_words", 1)
-    mode, (controls, usual) = (
-        b.call("float_mode", cell),
-        (0xFFC0, 0x1F80) if target.is_x86 else (-1, 0),
-    )
-    unusual = b.let((mode & controls).ne(usual))
-    with b.when(unusual):
-        b.do("set_float_mode", cell, usual)
     scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
     scratch, thread = b.variable("scratch", const(0)), b.variable("thread", const(0))
     status = b.variable("status", const(_FAILED))
@@ -124,13 +115,12 @@ def _run_kernel(target: Target) -> Function:
         with b.when(b.get(launch, Launch.RELEASES_GIL).ne(0)):
             b.assign(thread, b.external("PyEval_SaveThread"))
         job = kernel, launch, buffers, _aligned(b.read(scratch))
-        b.assign(status, b.call("run", b.get(python, Python.TEAM), *job))
+        with b.usual_float_mode(target):  # New workers inherit it.
+            b.assign(status, b.call("run", b.get(python, Python.TEAM), *job))
         with b.when(b.read(thread).ne(0)):
             b.external("PyEval_RestoreThread", b.read(thread))
         with b.when(scratch_bytes.ne(0)):
             b.external("PyMem_RawFree", b.read(scratch))
-    with b.when(unusual):
-        b.do("set_float_mode", cell, mode)
     return b.returning(b.read(status))
 
 

@@ -12,6 +12,7 @@ from poolsmith.ir.expr import Expr, const, minimum, select
 from poolsmith.ir.stmt import Function
 from poolsmith.ir.types import I32
 from poolsmith.runtime.native.words import WORD, Launch, Native, Seat, Team
+from poolsmith.target import Target
 
 #: The states of a seat.
 _IDLE, _ASLEEP, _OFFERED, _WORKING = range(4)
@@ -20,8 +21,8 @@ _SPIN_NANOSECONDS = 100_000
 _CHUNKS_PER_MEMBER = 8
 
 
-def functions() -> list[Function]:
-    return [_take_chunks(), _worker_main(), _run()]
+def functions(target: Target) -> list[Function]:
+    return [_take_chunks(), _worker_main(), _borrowed_main(target), _run()]
 
 
 def _seat(team: Expr, number: Expr) -> Expr:
@@ -76,6 +77,16 @@ def _worker_main() -> Function:
     return b.returning(const(0))
 
 
+def _borrowed_main(target: Target) -> Function:
+    """Another library's threads spin after each of its calls, and would crowd our own out."""
+    b = Native("borrowed_main", "team")
+    (team,) = b.parameters
+    number = b.atomic("fetch_add", team, Team.ARRIVED, 1)
+    with b.when(number < b.get(team, Team.MEMBERS)), b.usual_float_mode(target):
+        b.call("take_chunks", team, number)
+    return b.returning(const(0))
+
+
 def _hire(b: Native, team: Expr, threads: Expr) -> Expr:
     """Start the workers that are missing, and return how many members there can be."""
     with b.loop(b.get(team, Team.WORKERS) + 1, threads):
@@ -113,11 +124,23 @@ def _dismiss(b: Native, seat: Expr) -> None:
             b.do("pause")
 
 
+def _with_own_workers(b: Native, team: Expr, launch: Expr, members: Expr) -> None:
+    timespec = b.call("stack_words", 2)
+    # Waking costs more than a short call gains, unless more calls are likely to follow.
+    in_a_run = _now(b, timespec) - b.get(team, Team.LAST_USED) < _SPIN_NANOSECONDS
+    wakes = b.let(b.get(launch, Launch.WAKES).ne(0) | in_a_run)
+    with b.loop(1, members) as number:
+        _offer(b, _seat(team, number), wakes)
+    b.call("take_chunks", team, 0)
+    with b.loop(1, members) as number:
+        _dismiss(b, _seat(team, number))
+    b.set(team, Team.LAST_USED, _now(b, timespec))
+
+
 def _run() -> Function:
     """Do all of a launch's items, and return the bitwise or of the kernel's statuses."""
     b = Native("run", "team", "kernel", "launch", "buffers", "scratch")
     team, kernel, launch, buffers, scratch = b.parameters
-    timespec = b.call("stack_words", 2)
     threads, items = b.get(launch, Launch.THREADS), b.get(launch, Launch.ITEMS)
     status, busy = b.variable("status", const(0)), b.variable("busy", const(1))
     with b.when(threads > 1):
@@ -125,22 +148,21 @@ def _run() -> Function:
     with b.when(b.read(busy).ne(0)):
         b.assign(status, b.call(kernel, buffers, scratch, _extents(launch), 0, items))
     with b.otherwise():
-        members = _hire(b, team, threads)
-        job = kernel, launch, buffers, scratch, members, const(0)
+        openmp, hired = b.get(team, Team.OPENMP), b.variable("members", threads)
+        borrows = b.let(openmp.ne(0) & b.get(launch, Launch.BORROWS).ne(0))
+        with b.when(~borrows):
+            b.assign(hired, _hire(b, team, threads))
+        members = b.read(hired)
+        job = kernel, launch, buffers, scratch, members, const(0), const(0)
         for field, value in enumerate(job, Team.KERNEL):
             b.set(team, field, value)
         with b.loop(0, members) as number:
             b.set(_seat(team, number), Seat.NEXT_ITEM, items * number // members)
             b.set(_seat(team, number), Seat.END_ITEM, items * (number + 1) // members)
-        # Waking costs more than a short call gains, unless more calls are likely to follow.
-        in_a_run = _now(b, timespec) - b.get(team, Team.LAST_USED) < _SPIN_NANOSECONDS
-        wakes = b.let(b.get(launch, Launch.WAKES).ne(0) | in_a_run)
-        with b.loop(1, members) as number:
-            _offer(b, _seat(team, number), wakes)
-        b.call("take_chunks", team, 0)
-        with b.loop(1, members) as number:
-            _dismiss(b, _seat(team, number))
+        with b.when(borrows):
+            b.do(openmp, b.get(team, Team.BORROWED_MAIN), team, 0, 0)
+        with b.otherwise():
+            _with_own_workers(b, team, launch, members)
         b.assign(status, b.get(team, Team.STATUS))
-        b.set(team, Team.LAST_USED, _now(b, timespec))
         b.set(team, Team.BUSY, 0)
     return b.returning(b.read(status))

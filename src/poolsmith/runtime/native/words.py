@@ -1,11 +1,14 @@
 """Records of 64-bit words that Python and the generated code share, and access to them from IR."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum, auto
 
 from poolsmith.ir.builder import Builder
 from poolsmith.ir.expr import Expr, Operand
 from poolsmith.ir.stmt import Function
 from poolsmith.ir.types import INDEX, Type
+from poolsmith.target import Target
 
 WORD = 8
 MOST_THREADS = 256
@@ -31,6 +34,8 @@ class Launch(IntEnum):
     RELEASES_GIL = auto()
     #: The call is long enough to wake a sleeping thread for.
     WAKES = auto()
+    #: It borrows OpenMP's threads, if the team has them.
+    BORROWS = auto()
     #: The bytes that each array spans, from its data pointer.
     X_LOW = auto()
     X_HIGH = auto()
@@ -71,12 +76,17 @@ class Team(IntEnum):
     WORKERS = auto()
     LAST_USED = auto()
     WORKER_MAIN = auto()
+    #: The address of GOMP_parallel, or zero; and that of the function for it to run.
+    OPENMP = auto()
+    BORROWED_MAIN = auto()
     KERNEL = APART
     LAUNCH = auto()
     BUFFERS = auto()
     SCRATCH = auto()
     MEMBERS = auto()
     STATUS = auto()
+    #: How many borrowed threads have come for the job.
+    ARRIVED = auto()
     #: A `Seat` for each member. The caller has the first.
     SEATS = 2 * APART
 
@@ -110,6 +120,20 @@ class Native(Builder):
 
     def external(self, name: str, *args: Operand, returns: Type = INDEX) -> Expr:
         return self.call(EXTERNAL + name, *args, returns=returns)
+
+    @contextmanager
+    def usual_float_mode(self, target: Target) -> Iterator[None]:
+        """Others may have set this thread to flush subnormals."""
+        cell, (controls, usual) = (
+            self.call("stack_words", 1),
+            (0xFFC0, 0x1F80) if target.is_x86 else (-1, 0),
+        )
+        mode = self.call("float_mode", cell)
+        with self.when(unusual := self.let((mode & controls).ne(usual))):
+            self.do("set_float_mode", cell, usual)
+        yield
+        with self.when(unusual):
+            self.do("set_float_mode", cell, mode)
 
     def returning(self, result: Expr) -> Function:
         return Function(self._function_name, self.parameters, self.block, result)
