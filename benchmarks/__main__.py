@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 from benchmarks import (
+    chart,
     exported,
     fusion,
     images,
@@ -15,9 +16,10 @@ from benchmarks import (
     scaling,
     sparse,
     speed,
+    survey,
     tensors,
 )
-from benchmarks.cases import WORKLOADS, random_cases, read_cases
+from benchmarks.cases import WORKLOADS, read_cases
 from poolsmith.runtime.host import host_target
 
 DETECTOR = Path(__file__).parents[2] / "shared" / "data" / "detector_images.npz"
@@ -27,7 +29,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("--workloads", type=Path, default=WORKLOADS, help="a CSV file of shapes")
     parser.add_argument("--set", default="cnn", help="which of its sets to run")
-    parser.add_argument("--seed", type=int, help="draw random shapes instead")
+    parser.add_argument("--seed", type=int, help="draw cases at random, for every interface")
+    parser.add_argument("--count", type=int, default=200, help="how many to draw")
+    parser.add_argument("--chart", type=Path, help="draw the set's speed-ups into this SVG file")
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument(
@@ -48,15 +52,18 @@ def main() -> None:
     parser.add_argument("--torch", action="store_true", help="time poolsmith.torch, and networks")
     parser.add_argument("--image", action="store_true", help="time poolsmith.image")
     args = parser.parse_args()
-    cases = read_cases(args.workloads, args.set) if args.seed is None else random_cases(args.seed)
-    cases = [case for case in cases if args.only in str(case)]
-    if not cases and not args.fusion:
+    cases = [case for case in read_cases(args.workloads, args.set) if args.only in str(case)]
+    if not cases and not args.fusion and args.seed is None:
         parser.error("no case matches")
 
     warnings.filterwarnings("ignore", module="benchmarks.runtimes")
     gc.freeze()  # A full collection of the peers' modules would be charged to whoever was running.
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["POOLSMITH_CACHE_DIR"] = empty_cache
+        os.environ["POOLSMITH_THREADS"] = "1"  # For the front ends that have no argument for it.
+        if args.seed is not None:
+            survey.report(args.seed, args.count, args.only)
+            return
         if args.opencl or args.export:
             (opencl if args.opencl else exported).report(cases)
             return
@@ -89,7 +96,9 @@ def main() -> None:
         overheads.report_dispatch()
         overheads.report_memory(cases)
         for threads in args.threads:
-            speed.report(cases, threads)
+            outcomes = speed.report(cases, threads)
+            if args.chart and threads == 1:
+                chart.draw(outcomes, args.chart)
 
 
 main()

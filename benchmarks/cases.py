@@ -1,7 +1,6 @@
 """Workloads: rows of a CSV file, each standing for every listed dtype and layout."""
 
 import csv
-import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -34,6 +33,8 @@ class Case:
     #: What 8-bit codes stand for, in the input and in the result.
     quant: ps.Quant = _UNIT
     out_quant: ps.Quant = _UNIT
+    dilation: int = 1
+    ceil_mode: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} {self.dtype} {self.layout}"
@@ -55,15 +56,31 @@ class Case:
         return self.kernel == self.size and not any(self.padding)
 
     @property
+    def is_plain(self) -> bool:
+        return self.dilation == 1 and not self.ceil_mode
+
+    @property
+    def letters(self) -> str:
+        space = "DHW"[-self.rank :]
+        return f"N{space}C" if self.last else f"NC{space}"
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        if "adaptive" in self.op:
+            return self.kernel
+        counts = []
+        for n, k, s, p in zip(self.size, self.kernel, self.stride, self.padding, strict=True):
+            last = (n + 2 * p - self.dilation * (k - 1) - 1 + self.ceil_mode * (s - 1)) // s
+            counts.append(last + (last * s < n + p))
+        return tuple(counts)
+
+    @property
     def last(self) -> bool:
         return self.layout == "last"
 
     @property
     def out_shape(self) -> tuple[int, ...]:
-        if "adaptive" in self.op:
-            return self._shape(self.kernel)
-        axes = zip(self.size, self.kernel, self.stride, self.padding, strict=True)
-        return self._shape([(n + 2 * p - k) // s + 1 for n, k, s, p in axes])
+        return self._shape(self.counts)
 
     def _shape(self, size: Any) -> tuple[int, ...]:
         return (
@@ -84,16 +101,17 @@ class Case:
         return np.moveaxis(channels_first, 1, -1) if self.last else channels_first
 
     def upstream(self) -> np.ndarray:
-        return np.random.default_rng(1).standard_normal(self.out_shape, np.float32)
+        values = np.random.default_rng(1).standard_normal(self.out_shape, np.float32)
+        return values.astype(self.dtype)
 
     def torch_function(self, module: Any = torch.nn.functional) -> Callable[[torch.Tensor], Any]:
         """The forward pass."""
         geometry = self.kernel, self.stride, self.padding
         name, arguments = {
-            "max": ("max", geometry),
-            "avg": ("avg", (*geometry, False, False)),
-            "argmax": ("max", (*geometry, 1, False, True)),
-            "lp": ("lp", (2, self.kernel, self.stride)),
+            "max": ("max", (*geometry, self.dilation, self.ceil_mode)),
+            "avg": ("avg", (*geometry, self.ceil_mode, False)),
+            "argmax": ("max", (*geometry, self.dilation, self.ceil_mode, True)),
+            "lp": ("lp", (2, self.kernel if self.rank > 1 else self.kernel[0], self.stride)),
         }.get(self.forward, (self.forward, (self.kernel,)))
         function = getattr(module, f"{name}_pool{self.rank}d")
         return lambda tensor: function(tensor, *arguments)
@@ -114,33 +132,38 @@ class Case:
         return self.in_layout((result[1] if self.op == "argmax" else result).numpy())
 
     def _fold(self, x: np.ndarray, combine: np.ufunc, identity: float) -> np.ndarray:
-        for axis, (k, s, p) in enumerate(
-            zip(self.kernel, self.stride, self.padding, strict=True), 2
+        for axis, (k, s, p, count) in enumerate(
+            zip(self.kernel, self.stride, self.padding, self.counts, strict=True), 2
         ):
-            pads = [(p, p) if i == axis else (0, 0) for i in range(x.ndim)]
+            pads = [(p, p + s) if i == axis else (0, 0) for i in range(x.ndim)]
             padded = np.moveaxis(np.pad(x, pads, constant_values=identity), axis, 0)
-            taps = (padded[tap : len(padded) - k + tap + 1 : s] for tap in range(k))
+            taps = (padded[tap * self.dilation :: s][:count] for tap in range(k))
             x = np.moveaxis(reduce(combine, taps), 0, axis)
         return x
 
+    def operator(self, threads: int | None) -> ps.Pool:
+        op, options = self.forward.split("_")[-1], {"layout": self.letters, "threads": threads}
+        if "adaptive" in self.op:
+            return ps.Pool.adaptive(op, self.kernel, **options)
+        options |= {"return_indices": op == "argmax", "ceil_mode": self.ceil_mode}
+        geometry = self.kernel, self.stride, self.padding, self.dilation
+        return ps.Pool(op.removeprefix("arg"), *geometry, **options)
+
     def poolsmith(self, x: Any, threads: int | None, upstream: Any = None) -> Callable[[], Any]:
         """A call to the public function, which allocates its result."""
-        space, op = "DHW"[-self.rank :], self.forward.split("_")[-1]
-        layout = f"N{space}C" if self.last else f"NC{space}"
+        layout, op = self.letters, self.forward.split("_")[-1]
         kernel, stride, padding = self.kernel, self.stride, self.padding
         if self.is_gradient:
-            make, geometry = (
-                (ps.Pool.adaptive, ()) if "adaptive" in self.op else (ps.Pool, (stride, padding))
-            )
-            operator = make(op, kernel, *geometry, layout=layout, threads=threads)
-            return partial(operator.grad, x, self.upstream() if upstream is None else upstream)
+            upstream = self.upstream() if upstream is None else upstream
+            return partial(self.operator(threads).grad, x, upstream)
         if "adaptive" in self.op:
             return lambda: ps.adaptive_pool(x, op, kernel, layout=layout, threads=threads)
-        if op == "argmax":
-            options = {"layout": layout, "threads": threads, "return_indices": True}
-            return lambda: ps.max_pool(x, kernel, stride, padding, **options)
-        function = getattr(ps, f"{op}_pool")
-        return lambda: function(x, kernel, stride, padding, layout=layout, threads=threads)
+        function = getattr(ps, f"{op.removeprefix('arg')}_pool")
+        if op != "argmax" and self.is_plain:
+            return lambda: function(x, kernel, stride, padding, layout=layout, threads=threads)
+        options = {"layout": layout, "threads": threads, "ceil_mode": self.ceil_mode}
+        options |= {"return_indices": True} if op == "argmax" else {}
+        return partial(function, x, kernel, stride, padding, self.dilation, **options)
 
 
 def _expand(row: dict[str, str]) -> Iterator[Case]:
@@ -161,23 +184,3 @@ def read_cases(path: Path, chosen_set: str) -> list[Case]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         rows = [row for row in csv.DictReader(file) if row["set"] == chosen_set]
     return [case for row in rows for case in _expand(row)]
-
-
-def random_cases(seed: int, count: int = 12) -> list[Case]:
-    """Layers like those of the `cnn` set, in shapes that nothing was tuned to."""
-    rng, cases = random.Random(seed), []
-    windows = [(2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 1, 1), (5, 1, 2), (3, 3, 0), (5, 3, 0), None]
-    for _ in range(count):
-        window = rng.choice(windows)
-        height = round(6 * 2 ** rng.uniform(0, 4.5 if window else 1.5))
-        size = f"{height}x{rng.choice([height, height + rng.randint(1, height)])}"
-        channels = max(3, round(2 ** rng.uniform(11, 15) / height**1.3))
-        channels += -channels % rng.choice([1, 8, 8, 32])
-        op, batch = rng.choice(["max", "avg"]), rng.choice([1, 1, 1, 2, 8])
-        kernel, stride, padding = window or (size, 1, 0)
-        name = f"{op}{kernel}/{stride}/{padding}:{batch}x{channels}x{size}"
-        fields = ("name", "op", "batch", "channels", "size", "kernel", "stride", "padding")
-        values = map(str, (name, op, batch, channels, size, kernel, stride, padding))
-        row = dict(zip(fields, values, strict=True))
-        cases += _expand(row | {"dtypes": "float32 uint8", "layouts": "first last"})
-    return cases

@@ -25,8 +25,10 @@ def _aligned(array: np.ndarray) -> np.ndarray:
 
 
 def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
-    target = host_target()
+    target, x = host_target(), x if x.nbytes * 512 > out_bytes else np.ones(out_bytes // 512, np.uint8)
     width = target.vector_bytes
+    # Whole steps must cover nearly all of the larger array, so neither may be a mere speck.
+    out_bytes = max(out_bytes, x.nbytes // 512)
     source, sink = _aligned(x), _aligned(np.empty(out_bytes + CACHE_LINE, np.uint8))
     # A step reads and writes whole vectors in about the arrays' proportion, and never overruns.
     larger, smaller = sorted((x.nbytes, out_bytes), reverse=True)

@@ -80,7 +80,9 @@ CHAINS = {
 SHAPES = (8, 64, 112, 112), (1, 48, 37, 45)
 
 
-def _contenders(chain: Chain, shape: tuple[int, ...], last: bool, threads: int) -> dict[str, Any]:
+def contenders_for(
+    chain: Chain, shape: tuple[int, ...], last: bool, threads: int
+) -> dict[str, Any]:
     both = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
     a, b = np.moveaxis(np.moveaxis(both, 2, -1).copy(), -1, 2) if last else both
     arrays = a, b, np.linspace(-1, 2, shape[1], dtype=np.float32)[:, None, None]
@@ -117,7 +119,7 @@ def report_chains(threads: int, only: str) -> None:
     for shape in SHAPES:
         for name, chain in CHAINS.items():
             for layout in ("first", "last") if only in name else ():
-                contenders = _contenders(chain, shape, layout == "last", threads)
+                contenders = contenders_for(chain, shape, layout == "last", threads)
                 ours, numpy, compiled, least = race(contenders, threads).values()
                 ratios = f"{numpy / ours:8.2f}x{compiled / ours:8.2f}x{ours / least:9.2f}"
                 label = f"{name} {'x'.join(map(str, shape))} {layout}"

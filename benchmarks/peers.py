@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 import openvino
 import openvino.opset14 as ov_ops
+import torch
 
 from benchmarks.cases import Case
-from benchmarks.runtimes import Runner, ort, pytorch, pytorch_quantized, xnnpack
+from benchmarks.runtimes import Runner, ort, pytorch, pytorch_quantized, torch_gradient, xnnpack
 
 
 def open_vino(case: Case, x: np.ndarray, threads: int) -> Runner | None:
@@ -18,14 +19,17 @@ def open_vino(case: Case, x: np.ndarray, threads: int) -> Runner | None:
     if case.last:
         node = ov_ops.transpose(node, np.array([0, case.rank + 1, *range(1, case.rank + 1)]))
     stride, pads, kernel = list(case.stride), list(case.padding), list(case.kernel)
+    rounding = "ceil" if case.ceil_mode else "floor"
     if "adaptive" in case.op:
         index_type = ["i32"] if "max" in case.op else []
         node = getattr(ov_ops, f"{case.op}_pool")(node, np.int32(kernel), *index_type).output(0)
     elif "max" in case.op:
-        pooled = ov_ops.max_pool(node, stride, [1] * case.rank, pads, pads, kernel, axis=2)
+        pooled = ov_ops.max_pool(
+            node, stride, [case.dilation] * case.rank, pads, pads, kernel, rounding, axis=2
+        )
         node = pooled.output(int(case.op == "argmax"))
     else:
-        node = ov_ops.avg_pool(node, stride, pads, pads, kernel, exclude_pad=True).output(0)
+        node = ov_ops.avg_pool(node, stride, pads, pads, kernel, True, rounding).output(0)
     if case.last:
         node = ov_ops.transpose(node, np.array([0, *range(2, case.rank + 2), 1])).output(0)
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
@@ -41,7 +45,7 @@ def open_vino(case: Case, x: np.ndarray, threads: int) -> Runner | None:
 
 def opencv(case: Case, x: np.ndarray, threads: int) -> Runner | None:
     one_image = case.batch == 1 and case.rank == 2 and case.channels <= (4 if case.last else 1)
-    if not one_image:
+    if not one_image or not case.is_plain or case.dtype in ("int8", "float16", "int32"):
         return None
     cv2.setNumThreads(threads)
     image = x.reshape(*case.size, case.channels)
@@ -58,6 +62,14 @@ def opencv(case: Case, x: np.ndarray, threads: int) -> Runner | None:
         size = out.shape[1::-1]
         return Runner(lambda: cv2.resize(image, size, out, 0, 0, cv2.INTER_AREA), lambda: y)
     return None
+
+
+def by_way_of_floats(case: Case, x: np.ndarray) -> Callable[[], object]:
+    """What a user would do where no peer takes the dtype or the layout."""
+    tensor, function = torch.from_numpy(case.channels_first(x)), case.torch_function()
+    if case.is_gradient:
+        function = torch_gradient(case, function)
+    return lambda: function(tensor if tensor.is_floating_point() else tensor.float())
 
 
 PEERS: dict[str, Callable[[Case, np.ndarray, int], Runner | None]] = {

@@ -23,13 +23,15 @@ class Runner(NamedTuple):
     result: Callable[[], np.ndarray]
 
 
-def _torch_gradient(case: Case, forward: Callable[..., Any]) -> Callable[..., torch.Tensor]:
+def torch_gradient(case: Case, forward: Callable[..., Any]) -> Callable[..., torch.Tensor]:
     """From the input and the upstream gradient, with a forward pass only where one is needed."""
     upstream, aten = torch.from_numpy(case.channels_first(case.upstream())), torch.ops.aten
-    if case.forward == "avg":
+    if case.forward == "avg" and case.rank == 2:
         geometry = case.kernel, case.stride, case.padding
-        return lambda x: aten.avg_pool2d_backward(upstream, x, *geometry, False, False, None)
-    if case.forward == "adaptive_avg":
+        return lambda x: aten.avg_pool2d_backward(
+            upstream, x, *geometry, case.ceil_mode, False, None
+        )
+    if case.forward == "adaptive_avg" and case.rank == 2:
         return lambda x: aten._adaptive_avg_pool2d_backward(upstream, x)
     return lambda x: torch.autograd.grad(forward(x.requires_grad_()), x, upstream)[0]
 
@@ -46,7 +48,7 @@ def pytorch(case: Case, x: np.ndarray, threads: int, quantized: bool = False) ->
     elif "int" in case.dtype and case.last and np.prod(case.size) > 127:
         return None  # This kernel keeps indices in an integer as narrow as the data.
     if case.is_gradient:
-        function = _torch_gradient(case, function)
+        function = torch_gradient(case, function)
     elif case.is_global and case.op == "avg" and not quantized:
         axes = tuple(range(2, 2 + case.rank))
         function = lambda tensor: tensor.mean(axes, keepdim=True)  # noqa: E731
@@ -64,6 +66,8 @@ def pytorch_quantized(case: Case, x: np.ndarray, threads: int) -> Runner | None:
 
 def _onnx_node(case: Case) -> onnx.NodeProto | None:
     window = {"kernel_shape": case.kernel, "strides": case.stride, "pads": case.padding * 2}
+    window |= {"ceil_mode": 1} if case.ceil_mode else {}
+    window |= {"dilations": [case.dilation] * case.rank} if case.dilation > 1 else {}
     whole = "Global" if case.is_global else ""
     node, eight_bit = onnx.helper.make_node, case.dtype in ("uint8", "int8")
     if eight_bit and case.op == "avg":
@@ -182,13 +186,17 @@ def _tflite_model(case: Case, x: np.ndarray) -> bytes:
 
 
 def xnnpack(case: Case, x: np.ndarray, threads: int) -> Runner | None:
-    if case.op not in ("max", "avg"):
+    if case.op not in ("max", "avg") or not case.is_plain:
         return None
     if not case.last or case.rank != 2 or case.dtype not in ("float32", "uint8", "int8", "int16"):
         return None
     # The format has only SAME padding, with an odd cell at the end. Mirroring puts it at the start.
     axes = zip((1, 2), case.size, case.kernel, case.stride, case.padding, strict=True)
     pads = {axis: ((case.out_shape[axis] - 1) * s + k - n, p) for axis, n, k, s, p in axes if p}
+    if pads and case.counts != tuple(
+        -(-n // s) for n, s in zip(case.size, case.stride, strict=True)
+    ):
+        return None
     mirrored = tuple(axis for axis, (total, before) in pads.items() if total // 2 != before)
     interpreter = Interpreter(model_content=_tflite_model(case, x), num_threads=threads)
     interpreter.allocate_tensors()

@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import numpy as np
 import poolsmith as ps
 from benchmarks import cpp
 from benchmarks.cases import Case
-from benchmarks.peers import PEERS
-from benchmarks.timing import race
+from benchmarks.floor import floor
+from benchmarks.speed import right_peers
+from benchmarks.timing import Contest, race
 
 WINDOWS = ("avg", 2, 2, 0), ("max", 2, 2, 0), ("avg", 4, 4, 0), ("max", 3, 2, 1), ("avg", 3, 1, 1)
 TYPES = {"data": "ap_fixed<16,6>", "accum": "ap_fixed<22,12>", "result": "ap_fixed<16,6>"}
@@ -46,54 +47,38 @@ def _inputs(detector: Path) -> Iterator[tuple[str, ps.sparse.Pixels]]:
     yield "1024x1024x8 tracks", scattered(shape, 1024**2 // 200, tracks=True)
 
 
+def contest(
+    name: str, s: ps.sparse.Pixels, op: str, geometry: Sequence[int], threads: int
+) -> Contest:
+    x, (batch, *size, channels) = s.to_dense(), s.shape
+    ours, peers = partial(ps.sparse.pool, s, op, *geometry), {}
+    for layout, given in (("last", x), ("first", np.moveaxis(x, -1, 1).copy())):
+        per_axis = ((n,) * len(size) for n in geometry)
+        case = Case(name, op, "float32", layout, batch, channels, tuple(size), *per_axis)
+        expected = case.expected(given)
+        pooled = case.in_layout(np.moveaxis(ours().to_dense(), -1, 1))
+        np.testing.assert_allclose(pooled, expected, atol=1e-6)
+        right = right_peers(case, given, expected, threads)
+        peers |= {f"{peer} {layout}": call for peer, call in right.items()}
+    read, written = (each.coords.nbytes + each.features.nbytes for each in (s, ours()))
+    least = floor(np.ones(read, np.uint8), written, 1)
+    return Contest(f"{name} {op} {geometry[0]}/{geometry[1]}", ours, least, peers)
+
+
 def report_against_dense(detector: Path, threads: int) -> None:
     print(f"\nps.sparse.pool on one thread, and dense peers on {threads}; microseconds")
-    print(f"{'':34}  pixels   sparse      peer          speed-up  our dense  from_dense")
+    print(f"{'':34}  pixels   sparse  speed-up  our dense  from_dense")
     for name, s in _inputs(detector):
-        x, (batch, *size, channels) = s.to_dense(), s.shape
+        x = s.to_dense()
         for op, *geometry in WINDOWS:
-            sparse, dense = (
-                partial(ps.sparse.pool, s, op, *geometry),
-                partial(ps.pool, x, op, *geometry, layout="NHWC", threads=threads),
-            )
-            expected = dense()
-            np.testing.assert_allclose(sparse().to_dense(), expected, atol=1e-6)
-            contenders = {
-                "sparse": sparse,
-                "dense": dense,
+            outcome = contest(name, s, op, geometry, threads).settle(threads, rounds=7)
+            others = {
+                "dense": partial(ps.pool, x, op, *geometry, layout="NHWC", threads=threads),
                 "from_dense": partial(ps.sparse.from_dense, x),
             }
-            for layout, given in (("last", x), ("first", np.moveaxis(x, -1, 1).copy())):
-                case = Case(
-                    name,
-                    op,
-                    "float32",
-                    layout,
-                    batch,
-                    channels,
-                    tuple(size),
-                    *((n, n) for n in geometry),
-                )
-                for peer, set_up in PEERS.items():
-                    if runner := set_up(case, given, threads):
-                        runner.run()
-                        np.testing.assert_allclose(
-                            case.channels_first(runner.result()),
-                            np.moveaxis(expected, -1, 1),
-                            atol=1e-5,
-                        )
-                        contenders[f"{peer} {layout}"] = runner.run
-            times = {who: seconds * 1e6 for who, seconds in race(contenders, threads, 7).items()}
-            ours, our_dense, converting = map(times.pop, ("sparse", "dense", "from_dense"))
-            best, label = (
-                min(times, key=times.__getitem__),
-                f"{name} {op} {geometry[0]}/{geometry[1]}",
-            )
-            print(
-                f"{label:34}{len(s.coords):8}{ours:9.1f}{times[best]:10.1f} {best.split()[0]:8}"
-                f"{times[best] / ours:8.1f}x{our_dense:11.1f}{converting:12.1f}",
-                flush=True,
-            )
+            cells = "".join(f"{time * 1e6:11.1f}" for time in race(others, threads, 7).values())
+            ours = f"{outcome.ours * 1e6:9.1f}{outcome.speedup:9.1f}x"
+            print(f"{outcome.name:34}{len(s.coords):8}{ours}{cells}", flush=True)
 
 
 def _slots(events: int, slots: int, channels: int, side: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,8 @@ import torch
 
 import poolsmith.torch
 from benchmarks.cases import Case
-from benchmarks.timing import race
+from benchmarks.floor import floor
+from benchmarks.timing import Contest
 
 _SLOW_SECONDS = 50e-6
 
@@ -20,22 +21,21 @@ def _trained(function: Any, x: torch.Tensor, upstream: torch.Tensor) -> torch.Te
     return torch.autograd.grad(y[0] if isinstance(y, tuple) else y, x, upstream)[0]
 
 
-def _times(case: Case, threads: int) -> list[dict[str, float]]:
+def contest(case: Case, trains: bool) -> Contest:
     x, upstream = (
         torch.from_numpy(case.channels_first(each)) for each in (case.data(), case.upstream())
     )
-    functions = {"ours": case.torch_function(poolsmith.torch), "torch": case.torch_function()}
-    forward = {name: partial(function, x) for name, function in functions.items()}
-    leaf, upstream = x.detach().requires_grad_(), upstream.to(x.dtype)
-    both = {
-        name: partial(_trained, function, leaf, upstream) for name, function in functions.items()
-    }
-    for calls in (forward, both):
-        torch.testing.assert_close(
-            *(call() for call in calls.values()),
-            **{"atol": 1e-2, "rtol": 1e-2} if x.element_size() == 2 else {},
-        )
-    return [race(calls, threads) for calls in (forward, both)]
+    ours, theirs = (
+        partial(_trained, function, x.detach().requires_grad_(), upstream)
+        if trains
+        else partial(function, x)
+        for function in (case.torch_function(poolsmith.torch), case.torch_function())
+    )
+    tolerance = 1e-2 if x.element_size() == 2 else 1e-4
+    torch.testing.assert_close(ours(), theirs(), atol=tolerance, rtol=tolerance)
+    written = upstream.nbytes + trains * (upstream.nbytes + x.nbytes)
+    least = floor(case.data(), written, torch.get_num_threads())
+    return Contest(f"{case}{' and backward' * trains}", ours, least, {"torch": theirs})
 
 
 def report_calls(cases: Sequence[Case], threads: int) -> None:
@@ -45,12 +45,10 @@ def report_calls(cases: Sequence[Case], threads: int) -> None:
     print(f"\n{threads} thread(s); torch's microseconds, and the speed-up")
     print(f"{'':{width}}{'forward':>20}{'and backward':>20}")
     for case in cases:
-        times = _times(case, threads)
-        speedups.append([each["torch"] / each["ours"] for each in times])
-        slow += (each["torch"] / each["ours"] for each in times if each["torch"] > _SLOW_SECONDS)
-        cells = (
-            f"{each['torch'] * 1e6:12.1f}{each['torch'] / each['ours']:7.2f}x" for each in times
-        )
+        both = [contest(case, trains).settle(threads) for trains in (False, True)]
+        speedups.append([each.speedup for each in both])
+        slow += (each.speedup for each in both if each.peers["torch"] > _SLOW_SECONDS)
+        cells = (f"{each.peers['torch'] * 1e6:12.1f}{each.speedup:7.2f}x" for each in both)
         print(f"{case!s:{width}}{''.join(cells)}", flush=True)
     means = (f"{statistics.geometric_mean(each):19.2f}x" for each in zip(*speedups, strict=True))
     print(f"{'geometric mean':{width}}{''.join(means)}")
