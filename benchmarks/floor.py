@@ -25,7 +25,10 @@ def _aligned(array: np.ndarray) -> np.ndarray:
 
 
 def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
-    target, x = host_target(), x if x.nbytes * 512 > out_bytes else np.ones(out_bytes // 512, np.uint8)
+    target, x = (
+        host_target(),
+        x if x.nbytes * 512 > out_bytes else np.ones(out_bytes // 512, np.uint8),
+    )
     width = target.vector_bytes
     # Whole steps must cover nearly all of the larger array, so neither may be a mere speck.
     out_bytes = max(out_bytes, x.nbytes // 512)

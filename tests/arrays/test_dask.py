@@ -141,3 +141,21 @@ def test_a_zarr_array_four_times_the_workers_memory(tmp_path):
         assert client.run(os.getpid) == before
     expected = np.tile(ps.avg_pool(pattern, 9, 8, 4, pad_mode="wrap"), stored.cdata_shape)
     support.assert_same(zarr.open_array(tmp_path / "y.zarr")[...], expected)
+
+
+def test_empty_chunks():
+    x = da.from_array(np.arange(6.0), ((0, 2, 0, 0, 4, 0),))
+    assert ps.global_pool(x, "max").compute() == 5
+    assert ps.sum_pool(x, 3, 3, 1, pad_mode="wrap").compute().tolist() == [6, 9]
+
+
+def test_no_image_function_loads_a_dask_array_behind_the_scenes():
+    x = da.ones((6, 6), chunks=3)
+    for call in (
+        lambda: ps.image.block_reduce(x, 2, np.median),
+        lambda: ps.image.maximum_filter(x, 3, mode=("wrap", "constant")),
+        lambda: ps.image.minimum_filter(x, footprint=np.eye(3)),
+        lambda: ps.image.uniform_filter(x, 3, output=np.empty((6, 6))),
+    ):
+        with pytest.raises(ps.PoolError):
+            call()

@@ -2,9 +2,11 @@ import json
 import pickle
 import sys
 
+import imagecodecs
 import imageio.v3 as iio
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 import tifffile
 import zarr
@@ -87,6 +89,43 @@ def test_a_photo_stays_upright_and_a_palette_gives_colours(run):
     assert (iio.imread("a.jpg").shape, np.load("b.npy").shape) == ((10, 6, 3), (6, 10, 3))
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_palette_keeps_its_transparency_whichever_way_is_up(run, orientation):
+    (exif := PIL.Image.Exif())[274] = orientation
+    PIL.Image.fromarray(PHOTO).quantize(4).save("in.png", exif=exif, transparency=1)
+    assert not run("in.png", "out.npy", "--kernel=1")
+    with PIL.Image.open("in.png") as file:
+        expected = np.asarray(PIL.ImageOps.exif_transpose(file).convert("RGBA"))
+    support.assert_same(np.load("out.npy"), expected)
+    assert set(expected[..., 3].flat) == {0, 255}
+
+
+def test_colours_keep_their_meaning(run):
+    red = PIL.Image.new("RGB", (9, 9), (200, 30, 10))
+    red.convert("CMYK").save("cmyk.jpg")
+    red.save("lzw.tif", compression="tiff_lzw")
+    np.save("rgb.npy", red)
+    for name, layout in (("cmyk.jpg", []), ("lzw.tif", []), ("rgb.npy", ["--layout=HWC"])):
+        assert not run(name, "out.tif", "--force", *layout)
+        with PIL.Image.open("out.tif") as file:
+            np.testing.assert_allclose(file.getpixel((0, 0)), (200, 30, 10), atol=2)
+    for mode in ("CMYK", "YCbCr", "LAB"):
+        red.convert(mode).save("in.tif")
+        assert "write .tif" in run("in.tif", "out.png")
+        assert not run("in.tif", "out.tif", "--force")
+        with tifffile.TiffFile("in.tif") as given, tifffile.TiffFile("out.tif") as made:
+            assert made.pages[0].photometric == given.pages[0].photometric
+
+
+def test_what_would_be_read_in_part_is_refused(run, tmp_path):
+    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(PHOTO * np.uint16(257)))
+    with tifffile.TiffWriter("pages.tif") as file:
+        for plane in PHOTO.T:
+            file.write(plane)
+    assert "16-bit colours" in run("deep.png", "out.npy")
+    assert "several images" in run("pages.tif", "out.npy")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -105,6 +144,8 @@ def test_a_photo_stays_upright_and_a_palette_gives_colours(run):
         (["in.png", "link.png", "--force"], "would overwrite the input"),
         (["in.zarr", "in.zarr/c/out.npy"], "would overwrite the input"),
         (["in.png", "folder.zarr", "--force"], "not a Zarr array"),
+        (["in.png", "group.zarr", "--force"], "not a Zarr array"),
+        (["in.png", "long" * 99 + ".npy"], "cannot write"),
     ],
 )
 def test_errors_are_one_line_and_change_nothing(run, tmp_path, arguments, message):
@@ -113,6 +154,7 @@ def test_errors_are_one_line_and_change_nothing(run, tmp_path, arguments, messag
     (tmp_path / "cut.npy").write_bytes((tmp_path / "in.npy").read_bytes()[:200])
     (tmp_path / "link.png").symlink_to("in.png")
     (tmp_path / "folder.zarr").mkdir()
+    zarr.open_group("group.zarr", mode="w").create_array("kept", data=PHOTO)
     before = support.contents(tmp_path)
     assert message in (error := run(*arguments))
     assert error.isprintable()

@@ -1,8 +1,9 @@
 import pytest
 
-from poolsmith.torch import autograd
+from poolsmith.torch import routing
 
 
 @pytest.fixture(autouse=True)
 def _small_tensors_too(monkeypatch):
-    monkeypatch.setattr(autograd, "_SLIGHT_ELEMENTS", 0)
+    monkeypatch.setattr(routing, "_SLIGHT_TAPS", 0)
+    routing._if_worthwhile.cache_clear()

@@ -2,9 +2,10 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils.checkpoint import checkpoint
 
 import poolsmith.torch as ours
-from poolsmith.torch import autograd, kernels
+from poolsmith.torch import autograd, kernels, routing
 from tests import support
 
 PREFIX = "nn.functional."
@@ -15,7 +16,7 @@ MOST_SAMPLES = 40
 
 @pytest.fixture
 def launches(monkeypatch):
-    autograd._calls_by_shape.cache_clear()
+    routing._calls_by_shape.cache_clear()
     made, pooled = [], kernels.pooled
     monkeypatch.setattr(kernels, "pooled", lambda *given: made.append(given) or pooled(*given))
     return made
@@ -50,7 +51,7 @@ def check(name, x, *arguments, **options):
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: f"{op.name}{op.variant_test_name}")
 def test_torchs_own_samples(op, launches, monkeypatch):
-    monkeypatch.setattr(autograd, "_is_passing", lambda *_: False)
+    monkeypatch.setattr(autograd, "is_passing", lambda *_: False)
     name, dtypes = op.name.removeprefix(PREFIX), sorted(op.dtypes, key=str)
     for number, dtype in enumerate(dtypes):
         samples = list(op.sample_inputs("cpu", dtype))
@@ -187,3 +188,25 @@ def test_training_on_sizes_that_never_repeat_stops_compiling(launches):
     for length in (*range(10, 40), *[50] * 20):
         ours.avg_pool1d(torch.zeros(1, 7, length, requires_grad=True), 5, 3)
     assert [given[0].shape[-1] for given in launches] == [*range(10, 18), *[50] * 5]
+
+
+def test_checkpointing_over_sizes_that_have_yet_to_repeat():
+    for side in range(8, 16):
+        ours.max_pool2d(torch.randn(1, 1, side, 8, requires_grad=True), 2)
+    x = torch.randn(1, 1, 20, 8, requires_grad=True)
+    for _ in range(9):
+        checkpoint(ours.max_pool2d, x, 2, use_reentrant=False).sum().backward()
+    assert x.grad.sum() == 9 * 40
+
+
+@pytest.mark.parametrize("order", [(0, 3, 2, 1), (0, 3, 1, 2), (1, 3, 0, 2), (3, 0, 1, 2)])
+def test_a_permuted_input_gives_the_strides_that_torch_gives(order):
+    x = torch.randn(6, 8, 10, 4).permute(order)[..., 1:]
+    assert ours.max_pool2d(x, 2).stride() == functional.max_pool2d(x, 2).stride()
+
+
+def test_torch_gets_only_the_calls_that_it_would_finish_first(monkeypatch):
+    monkeypatch.setattr(routing, "_SLIGHT_TAPS", 3000)
+    small, large = (torch.randn(1, 4, side, side, requires_grad=True) for side in (8, 80))
+    nodes = [type(ours.max_pool2d(x, 2).grad_fn).__name__ for x in (small, large)]
+    assert nodes == ["MaxPool2DWithIndicesBackward0", "_PoolBackward"]

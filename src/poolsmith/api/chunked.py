@@ -32,6 +32,7 @@ def pool(x: Any, out: Any, options: Options) -> Any:
             if spec.method.indices
             else dask.array.from_array(results)
         )
+    x = x.rechunk(tuple(tuple(filter(None, sizes)) for sizes in x.chunks))
     if _can_go_by_stages(spec, x):
         return _by_stages(x, spec, options)
     parts = {axis: portions(spec.windows[axis], x.chunks[axis]) for axis in spec.pooled_axes}

@@ -79,11 +79,14 @@ def run(
         "dtype": dtype,
         "threads": threads,
     }
-    is_picture = formats.kind_of(output) == "image"
-    _check_destination(input, output, force)
+    kind = formats.kind_of(output)
+    with blaming(f"cannot write {str(output)!r}"):
+        _check_destination(input, output, force)
     with blaming(f"cannot read {str(input)!r}"):
         source = formats.read(input)
         x = _opened(source, scheduler, chunk_size)
+    if source.colour is None and (layout or "").upper() == "HWC" and x.shape[2:] in ((3,), (4,)):
+        source = source._replace(colour=2)
     if axes is None and layout is None and np.size(options["kernel"]) < max(x.ndim, 2):
         options["axes"] = source.space
     result = pool(x, op=op, **options)  # type: ignore[arg-type]
@@ -91,6 +94,8 @@ def run(
         if isinstance(result, np.ndarray):
             formats.write(path, result, source)
             return
+        # Pictures, and a TIFF's packed bits, cannot be written in pieces.
+        is_picture = kind == "image" or (kind == "tiff" and result.dtype == bool)
         # Zarr's chunks are all of one size, and no two tasks may write the same one.
         result, whole = (
             result.rechunk(result.chunksize),
@@ -109,12 +114,11 @@ def _opened(source: Any, scheduler: str | None, chunk_size: str) -> Any:
     if scheduler is None and size <= _SHARE_OF_MEMORY * engine("runtime.host").memory_bytes():
         return data[...]
     arrays = require("dask.array", "dask")
-    chunks = arrays.core.normalize_chunks(
-        chunk_size,
-        data.shape,
-        dtype=data.dtype,
-        previous_chunks=source.chunks or (1, *data.shape[1:]),
-    )
+    with blaming(f"--chunk-size={chunk_size!r}"):
+        rows = source.chunks or (1, *data.shape[1:])
+        chunks = arrays.core.normalize_chunks(
+            chunk_size, data.shape, dtype=data.dtype, previous_chunks=rows
+        )
     return arrays.from_array(
         data, chunks, name=False, inline_array=True, meta=np.empty((0,) * data.ndim, data.dtype)
     )
@@ -126,9 +130,10 @@ def _check_destination(input: Path, output: Path, force: bool) -> None:
     if is_same or real_input.is_relative_to(real_output) or real_output.is_relative_to(real_input):
         raise PoolValueError("the output would overwrite the input; choose another name")
     if os.path.lexists(output) and not force:
-        raise PoolValueError(f"{output} exists; --force replaces it")
-    if output.is_dir() and not any((output / name).exists() for name in ("zarr.json", ".zarray")):
-        raise PoolValueError(f"{output} is a folder and not a Zarr array, so is never replaced")
+        raise PoolValueError("it exists; --force replaces it")
+    if output.is_dir():
+        with blaming("it is a folder and not a Zarr array, so is never replaced"):
+            require("zarr", "dask").open_array(output, mode="r")
 
 
 @contextmanager

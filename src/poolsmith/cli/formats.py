@@ -6,15 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import imageio.v3 as iio
 import numpy as np
 import tifffile
+from PIL import Image, ImageOps
 
 from poolsmith.errors import PoolValueError, bad_value
 from poolsmith.extras import require
 
 _IMAGES, _TIFFS = (".png", ".jpg", ".jpeg"), (".tif", ".tiff")
 _SUFFIXES = ".npy", *_IMAGES, *_TIFFS, ".zarr"
+_ORIENTATION = 274
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class Source(NamedTuple):
     #: If it is a picture: the axes of its height and width, and that of any colours.
     space: tuple[int, ...] | None = None
     colour: int | None = None
-    #: As a TIFF file has it.
-    photometric: str = "minisblack"
+    #: What a TIFF file says of its numbers, if they are not upright grey or RGB.
+    photometric: str | None = None
+    orientation: int = 1
     chunks: tuple[int, ...] | None = None
 
 
@@ -63,19 +65,24 @@ def read(path: Path) -> Source:
         case "npy":
             return Source(_stored(partial(np.lib.format.open_memmap, path, "r")))
         case "image":
-            # The result has no tag that says which way is up, so the picture is turned now.
-            picture = iio.imread(path, plugin="pillow", index=0, rotate=True)
-            has_colour = picture.ndim > 2
-            return Source(
-                picture,
-                (0, 1),
-                2 if has_colour else None,
-                "rgb" if picture.shape[2:] >= (3,) else "minisblack",
-            )
+            return _picture(path)
         case "tiff":
             return _tiff(path)
     array = _zarr(path)
     return Source(Stored(partial(_zarr, path), array.shape, array.dtype), chunks=array.chunks)
+
+
+def _picture(path: Path) -> Source:
+    with Image.open(path) as file:
+        mode = "L" if file.mode == "1" else file.mode
+        if mode != "I;16" and any(";16" in str(tile.args) for tile in file.tile):
+            raise PoolValueError("its 16-bit colours would be cut to 8; save it as a TIFF")
+        if file.has_transparency_data and mode != "I;16":
+            mode = "LA" if mode in ("L", "LA") else "RGBA"
+        # The result has no tag that says which way is up, so the picture is turned now.
+        upright = ImageOps.exif_transpose(file)
+        picture = np.asarray(upright.convert("RGB" if mode in ("P", "CMYK") else mode))
+    return Source(picture, (0, 1), 2 if picture.ndim > 2 else None)
 
 
 def _zarr(path: Path, mode: str = "r") -> Any:
@@ -90,16 +97,22 @@ def _zarr(path: Path, mode: str = "r") -> Any:
 
 def _tiff(path: Path) -> Source:
     with tifffile.TiffFile(path) as file:
-        series = file.series[0]
-        photometric = tifffile.PHOTOMETRIC(series.keyframe.photometric).name.lower()
+        series, page = file.series[0], file.series[0].keyframe
+        if sum(other.shape == series.shape for other in file.series) > 1:
+            raise PoolValueError(
+                "it holds several images, not one stack; save them apart or stacked"
+            )
+        photometric = tifffile.PHOTOMETRIC(page.photometric).name.lower()
+        # tifffile decodes a JPEG's colours.
+        is_usual = photometric in ("rgb", "minisblack")
+        is_usual |= photometric == "ycbcr" and page.compression == tifffile.COMPRESSION.JPEG
+        orientation = int(page.tags.valueof("Orientation", 1))
         if photometric == "palette":
             raise PoolValueError("its pixels number a palette's colours; convert it to RGB first")
         axes, data = series.axes, Stored(partial(_TiffReader, path), series.shape, series.dtype)
     space = tuple(axes.index(letter) for letter in "YX" if letter in axes)
-    # tifffile decodes a JPEG's colours.
-    return Source(
-        data, space, axes.index("S") if "S" in axes else None, photometric.replace("ycbcr", "rgb")
-    )
+    colour = axes.index("S") if "S" in axes else None
+    return Source(data, space, colour, None if is_usual else photometric, orientation)
 
 
 class _TiffReader(NamedTuple):
@@ -110,10 +123,20 @@ class _TiffReader(NamedTuple):
 
 
 def _tiff_options(source: Source, shape: tuple[int, ...]) -> dict[str, Any]:
-    if source.colour is None or shape[source.colour] != source.data.shape[source.colour]:
-        return {"photometric": "minisblack" if source.colour is not None else source.photometric}
-    planes = "contig" if source.colour == len(shape) - 1 else "separate"
-    return {"photometric": source.photometric, "planarconfig": planes}
+    if len(shape) < 2:
+        raise PoolValueError(f"{shape} is not the shape of a picture; write .npy")
+    photometric, colour = source.photometric, source.colour
+    options: dict[str, Any] = {"extratags": [(_ORIENTATION, "H", 1, source.orientation, False)]}
+    if colour is None or shape[colour] != source.data.shape[colour]:
+        return options | {
+            "photometric": photometric if photometric == "miniswhite" else "minisblack"
+        }
+    if not photometric and shape[colour] in (2, 4):
+        options["extrasamples"] = ["unassalpha"]
+    return options | {
+        "photometric": photometric or ("rgb" if shape[colour] >= 3 else "minisblack"),
+        "planarconfig": "contig" if colour == len(shape) - 1 else "separate",
+    }
 
 
 def write(path: Path, array: Any, source: Source) -> None:
@@ -123,6 +146,9 @@ def write(path: Path, array: Any, source: Source) -> None:
                 np.save(file, array, allow_pickle=False)
         case "image":
             array = array if source.colour is None else np.moveaxis(array, source.colour, -1)
+            if source.photometric or source.orientation != 1:
+                what = f"{source.photometric} colours" if source.photometric else "orientation"
+                raise PoolValueError(f"it cannot hold the input's {what}; write .tif")
             # Pillow would narrow other numbers without a word.
             if array.dtype not in (np.uint8, bool) and (array.dtype != np.uint16 or array.ndim > 2):
                 raise PoolValueError(
@@ -132,12 +158,8 @@ def write(path: Path, array: Any, source: Source) -> None:
                 raise PoolValueError(
                     f"{array.shape} is not the shape of a picture; write .tif or .npy"
                 )
-            iio.imwrite(
-                path,
-                array[..., 0] if array.shape[2:] == (1,) else array,
-                plugin="pillow",
-                is_batch=False,
-                quality=95,
+            Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array).save(
+                path, quality=95
             )
         case "tiff":
             tifffile.imwrite(path, array, **_tiff_options(source, array.shape))

@@ -1,14 +1,14 @@
 """scikit-image's `block_reduce`."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from poolsmith.api.functions import pool
 from poolsmith.arrays.kinds import is_dask
-from poolsmith.errors import PoolError
+from poolsmith.errors import PoolError, bad_value
 from poolsmith.extras import require
 
 _OPS: dict[Any, tuple[Any, Any]] = {
@@ -16,6 +16,11 @@ _OPS: dict[Any, tuple[Any, Any]] = {
     for name, op in (("sum", "sum"), ("mean", "avg"), ("max", "max"), ("min", "min"))
     for prefix, nan in (("", "propagate"), ("nan", "skip"))
 } | {np.amax: ("max", "propagate"), np.amin: ("min", "propagate")}
+
+
+def passing_refusals_on(x: Any) -> AbstractContextManager[None]:
+    """The original library then gets its turn; but it would load the whole of a Dask array."""
+    return nullcontext() if is_dask(x) else suppress(PoolError)
 
 
 def as_numpy_would(x: Any, op: Any, kernel: Any, dtype: Any = None, **options: Any) -> Any:
@@ -52,7 +57,7 @@ def block_reduce(
                 (0, -length % int(size)) for length, size in zip(image.shape, sizes, strict=True)
             ]
             # What poolsmith refuses, such as complex numbers, scikit-image may yet take.
-            with suppress(PoolError):
+            with passing_refusals_on(image):
                 return as_numpy_would(
                     image,
                     op,
@@ -63,6 +68,8 @@ def block_reduce(
                     pad_value=cval,
                     nan=nan,
                 )
+    if is_dask(image):
+        raise bad_value("func", func, "for a Dask array, only NumPy's sum, mean, max and min")
     return require("skimage.measure", "image").block_reduce(
         image, block_size, func, cval, func_kwargs
     )

@@ -1,15 +1,15 @@
 """The box filters of `scipy.ndimage`."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from poolsmith.api.functions import lazy, pool
 from poolsmith.arrays.kinds import is_dask
-from poolsmith.errors import PoolError, bad_value
+from poolsmith.errors import bad_value
 from poolsmith.extras import require
+from poolsmith.image.blocks import passing_refusals_on
 from poolsmith.problem import arguments
 from poolsmith.problem.options import plain
 
@@ -55,6 +55,8 @@ def _filtered(
         return pool(
             x, op, sizes, 1, pads, pad_mode=fills[0], pad_value=values[0], out=out, **options
         )
+    if is_dask(x):
+        raise bad_value("mode", mode, "for a Dask array, must be the same along every axis")
     padded: Any = lazy(x)
     for axis, pad, fill, value in zip(axes, pads, fills, values, strict=True):
         padded = padded.pad([pad], axis, mode=fill, value=value)
@@ -78,7 +80,7 @@ def _box(size: Any, footprint: Any) -> Any:
 
 def _extreme(op: str, input: Any, size: Any, footprint: Any, *given: Any, axes: Any) -> Any:
     # What poolsmith refuses, SciPy takes, or refuses in its own words.
-    with suppress(PoolError):
+    with passing_refusals_on(input):
         return _filtered(op, input, _box(size, footprint), *given, axes)  # type: ignore[call-arg]
     return getattr(require("scipy.ndimage", "image"), f"{op}imum_filter")(
         input, size, footprint, *given, axes=axes
@@ -129,7 +131,7 @@ def uniform_filter(
 
     Integer means are rounded once, to nearest, where SciPy truncates along each axis.
     """
-    with suppress(PoolError):
+    with passing_refusals_on(input):
         return _filtered("avg", input, size, output, mode, cval, origin, axes)
     return require("scipy.ndimage", "image").uniform_filter(
         input, size, output, mode, cval, origin, axes=axes

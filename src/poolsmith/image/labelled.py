@@ -69,14 +69,16 @@ def coarsen(
             getattr(coarse, op)() if skips or op == "count" else coarse.reduce(getattr(np, op))
         ).variable
 
-    coords = by_xarray(obj.coords.to_dataset()).mean().coords
+    def coarse_coordinate(name: Hashable, variable: Any) -> Any:
+        own = {dim: size for dim, size in windows.items() if dim in variable.dims}
+        function = coord_func.get(name, "mean") if isinstance(coord_func, Mapping) else coord_func
+        return variable.coarsen(own, function, boundary, side) if own else variable
+
+    coords = {name: coarse_coordinate(name, each) for name, each in obj.coords.variables.items()}
     if isinstance(obj, xarray.DataArray):
-        result = xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=obj.attrs)
-    else:
-        variables = {name: reduced(each.variable) for name, each in obj.data_vars.items()}
-        result = xarray.Dataset(variables, coords, obj.attrs)
-    # Lazy coordinates are cut as xarray cuts them, which may not be as the data is.
-    return result.unify_chunks() if result.__dask_graph__() else result
+        return xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=obj.attrs)
+    variables = {name: reduced(each.variable) for name, each in obj.data_vars.items()}
+    return xarray.Dataset(variables, coords, obj.attrs)
 
 
 class _Blocks:

@@ -1,33 +1,14 @@
 """The ways into the kernels: directly, through autograd, and as operators for `torch.compile`."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from poolsmith.torch import kernels
 from poolsmith.torch.geometry import Geometry, memory_format
-
-_PLAIN_TYPES = Tensor, torch.nn.Parameter
-#: With channels last, torch is vectorised, and does many times as many in that time.
-_SLIGHT_ELEMENTS = 4096
-_SHAPES_TO_SUSPECT, _CALLS_TO_PROVE, _MOST_SHAPES_COUNTED = 8, 16, 1 << 16
-
-
-def is_ours(x: Any) -> bool:
-    """Otherwise torch must see its own operators: on other devices, and when it records them."""
-    if type(x) not in _PLAIN_TYPES or not x.is_cpu or x.layout is not torch.strided or x.is_nested:
-        return False
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-        return False
-    if torch.compiler.is_compiling():
-        return not torch.compiler.is_exporting()
-    is_watched = torch._C._is_tracing() or torch._C._len_torch_dispatch_stack()
-    return not is_watched and torch._C._has_storage(x) and not (x.is_neg() or x._is_zerotensor())
+from poolsmith.torch.routing import is_ours, is_passing
 
 
 def pool(x: Tensor, geometry: Geometry, return_indices: bool = False) -> Any:
@@ -38,39 +19,13 @@ def pool(x: Tensor, geometry: Geometry, return_indices: bool = False) -> Any:
     indices = "flat" if return_indices else "compact" if trains and geometry.op == "max" else ""
     if torch.compiler.is_compiling():
         results = _pool_operator(x, indices, *geometry)
-    elif _is_slight(geometry, x, trains) or (
-        (trains or return_indices) and _is_passing(geometry, x)
-    ):
+    elif (trains or return_indices) and is_passing(geometry, x):
         return geometry.by_torch(x, return_indices)
     elif trains:
         return _Pool.apply(x, geometry, indices)
     else:
         results = kernels.pooled(x, geometry, indices)
     return tuple(results) if return_indices else results[0]
-
-
-def _is_slight(geometry: Geometry, x: Tensor, trains: bool) -> bool:
-    """Whether torch would be done sooner than Python can set up a call."""
-    if x.is_contiguous():
-        return trains and geometry.op == "avg" and x.numel() < _SLIGHT_ELEMENTS
-    is_global = not geometry.stride and max(geometry.kernel) == 1
-    is_last = memory_format(x, len(geometry.kernel)) is not torch.contiguous_format
-    return is_last and x.numel() < _SLIGHT_ELEMENTS * (64 if is_global else 16)
-
-
-@lru_cache(maxsize=256)
-def _calls_by_shape(geometry: Geometry, channels: int) -> Counter[torch.Size]:
-    return Counter()
-
-
-def _is_passing(geometry: Geometry, x: Tensor) -> bool:
-    """Whether its sides are one of many that have yet to repeat, so would not repay compiling."""
-    rank = len(geometry.kernel)
-    calls, sides = _calls_by_shape(geometry, x.shape[-rank - 1]), x.shape[-rank:]
-    if len(calls) >= _MOST_SHAPES_COUNTED:
-        calls.clear()
-    calls[sides] += 1 if len(calls) >= _SHAPES_TO_SUSPECT else _CALLS_TO_PROVE
-    return calls[sides] < _CALLS_TO_PROVE
 
 
 def _remember(context: Any, x: Tensor, geometry: Geometry, results: Sequence[Tensor]) -> None:

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from poolsmith.torch import geometry
-from poolsmith.torch.autograd import is_ours, pool
+from poolsmith.torch.autograd import pool
+from poolsmith.torch.routing import ours_with
 
 __all__ = [
     *(
@@ -43,7 +44,7 @@ def _max_pool(rank: int, suffix: str = "") -> Function:
         return_indices: bool = False,
     ) -> Any:
         given = kernel_size, stride, padding, dilation, ceil_mode
-        if is_ours(input) and (found := geometry.windows("max", input, rank, *given)):
+        if found := ours_with(input, geometry.windows, "max", rank, *given):
             return pool(input, found, bool(suffix or return_indices))
         return theirs(input, *given, return_indices)
 
@@ -62,20 +63,11 @@ def _avg_pool(rank: int) -> Function:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Tensor:
-        flags = (
-            ceil_mode,
-            count_include_pad,
-            *(() if divisor_override is None else [divisor_override]),
-        )
-        if (
-            is_ours(input)
-            and not (rank == 1 and flags[2:])
-            and (
-                found := geometry.windows(
-                    "avg", input, rank, kernel_size, stride, padding, 1, *flags
-                )
-            )
-        ):
+        flags: tuple[Any, ...] = ceil_mode, count_include_pad
+        if divisor_override is not None:
+            flags += (divisor_override,)
+        given = "avg", rank, kernel_size, stride, padding, 1, *flags
+        if (rank > 1 or not flags[2:]) and (found := ours_with(input, geometry.windows, *given)):
             return pool(input, found)
         return theirs(input, kernel_size, () if stride is None else stride, padding, *flags)
 
@@ -92,9 +84,9 @@ def _lp_pool(rank: int, greatest: Function, mean: Function) -> Function:
         stride: Any = None,
         ceil_mode: bool = False,
     ) -> Tensor:
-        is_usual = is_ours(input) and isinstance(norm_type, (int, float)) and norm_type > 0
-        found = is_usual and geometry.windows(
-            "avg", input, rank, kernel_size, stride, 0, 1, ceil_mode
+        is_usual = isinstance(norm_type, (int, float)) and norm_type > 0
+        found = is_usual and ours_with(
+            input, geometry.windows, "avg", rank, kernel_size, stride, 0, 1, ceil_mode
         )
         if (
             not found
@@ -117,7 +109,7 @@ def _adaptive_max_pool(rank: int, suffix: str = "") -> Function:
     theirs = getattr(functional, name := f"adaptive_max_pool{rank}d{suffix}")
 
     def ours(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
-        if is_ours(input) and (found := geometry.bins("max", input, rank, output_size)):
+        if found := ours_with(input, geometry.bins, "max", rank, output_size):
             return pool(input, found, bool(suffix or return_indices))
         return theirs(input, output_size, return_indices)
 
@@ -128,7 +120,7 @@ def _adaptive_avg_pool(rank: int) -> Function:
     theirs = getattr(functional, name := f"adaptive_avg_pool{rank}d")
 
     def ours(input: Tensor, output_size: Any) -> Tensor:
-        if is_ours(input) and (found := geometry.bins("avg", input, rank, output_size)):
+        if found := ours_with(input, geometry.bins, "avg", rank, output_size):
             return pool(input, found)
         return theirs(input, output_size)
 

@@ -1,10 +1,12 @@
 """A call's settings, if they are ordinary. torch itself handles, or refuses, any others."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 
 FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
@@ -43,8 +45,9 @@ def _per_axis(value: Any, rank: int, least: int) -> tuple[int, ...] | None:
 
 
 def windows(
+    shape: Sequence[int],
+    dtype: torch.dtype,
     op: str,
-    x: Tensor,
     rank: int,
     kernel: Any,
     stride: Any,
@@ -58,7 +61,7 @@ def windows(
     stride = kernel if stride is None or stride in ((), []) else _per_axis(stride, rank, 1)
     padding, dilation = _per_axis(padding, rank, 0), _per_axis(dilation, rank, 1)
     integers = (torch.int64,) if op == "avg" else _INTEGERS if rank > 1 else ()
-    if not (kernel and stride and padding and dilation and _is_image(x, rank, integers)):
+    if not (kernel and stride and padding and dilation and _is_image(shape, dtype, rank, integers)):
         return None
     if not (
         isinstance(ceil_mode, bool)
@@ -67,7 +70,7 @@ def windows(
     ):
         return None
     for axis in range(rank):
-        size, extent = x.shape[axis - rank], dilation[axis] * (kernel[axis] - 1) + 1
+        size, extent = shape[axis - rank], dilation[axis] * (kernel[axis] - 1) + 1
         # With these, every window holds some of the input. Only 3-D averages must fit within it.
         least = (
             kernel[axis]
@@ -79,27 +82,34 @@ def windows(
     return Geometry(op, kernel, stride, padding, dilation, ceil_mode, include_pad, divisor)
 
 
-def bins(op: str, x: Tensor, rank: int, output_size: Any) -> Geometry | None:
-    if not _is_image(x, rank, ()):
+def bins(
+    shape: Sequence[int], dtype: torch.dtype, op: str, rank: int, output_size: Any
+) -> Geometry | None:
+    if not _is_image(shape, dtype, rank, ()):
         return None
     if isinstance(output_size, (tuple, list)):
         if len(output_size) != rank:
             return None
         output_size = [
-            x.shape[i - rank] if n is None and rank > 1 else n for i, n in enumerate(output_size)
+            shape[i - rank] if n is None and rank > 1 else n for i, n in enumerate(output_size)
         ]
     sizes = _per_axis(output_size, rank, 1)
     return Geometry(op, sizes) if sizes else None
 
 
-def _is_image(x: Tensor, rank: int, integers: Sequence[torch.dtype]) -> bool:
+def _is_image(
+    shape: Sequence[int], dtype: torch.dtype, rank: int, integers: Sequence[torch.dtype]
+) -> bool:
     return (
-        rank < x.dim() <= rank + 2 and x.numel() > 0 and (x.dtype in FLOATS or x.dtype in integers)
+        rank < len(shape) <= rank + 2
+        and math.prod(shape) > 0
+        and (dtype in FLOATS or dtype in integers)
     )
 
 
 def memory_format(x: Tensor, rank: int) -> torch.memory_format:
     """That of the results, and of the gradient."""
-    if rank == 1 or x.dim() != rank + 2 or x.stride(1) != 1 or x.is_contiguous():
+    if x.is_contiguous() or rank == 1 or x.dim() != rank + 2:
         return torch.contiguous_format
-    return torch.channels_last if rank == 2 else torch.channels_last_3d
+    last = torch.channels_last if rank == 2 else torch.channels_last_3d
+    return last if x.is_contiguous(memory_format=last) else suggest_memory_format(x)

@@ -52,6 +52,8 @@ def _tensor(array: Array, format: torch.memory_format) -> Tensor:
     if array.dtype.kind == "V":
         # Unlike a view, a detached tensor may be changed in place once autograd has returned it.
         return _tensor(array.view(np.int16), format).view(torch.bfloat16).detach()
+    if format is torch.contiguous_format and array.flags.c_contiguous:
+        return torch.from_numpy(array)
     return torch.from_numpy(array).contiguous(memory_format=format)
 
 
