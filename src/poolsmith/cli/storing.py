@@ -1,5 +1,6 @@
 """Computes a Dask array chunk by chunk, here or on a cluster, with a progress bar."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from rich.console import Console
@@ -7,6 +8,7 @@ from rich.progress import Progress
 
 from poolsmith.cli.formats import Stored
 from poolsmith.extras import require
+from poolsmith.runtime.host import default_threads
 
 _SECONDS_TO_CONNECT = 10
 
@@ -26,10 +28,11 @@ def store(array: Any, target: Stored, scheduler: str | None) -> None:
         bar = progress.add_task("Pooling", total=len(tasks))
         if scheduler is None:
             keys = {task.key for task in tasks}
-            with require("dask.callbacks", "dask").Callback(
+            # After a failure, this waits for the tasks that are still writing.
+            with ThreadPoolExecutor(default_threads()) as threads, require("dask.callbacks", "dask").Callback(
                 posttask=lambda key, *_: progress.advance(bar, key in keys)
             ):
-                dask.compute(*tasks, scheduler="threads")
+                dask.compute(*tasks, scheduler=threads)
             return
         distributed = require("distributed", "dask")
         with distributed.Client(scheduler, timeout=_SECONDS_TO_CONNECT) as client:

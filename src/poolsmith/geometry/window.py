@@ -1,5 +1,6 @@
 """The windows along one axis: where they start, which taps hold data, and what they divide by."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,6 +86,16 @@ class Window:
             if self.fill == "wrap"
             else minimum(turn, period - (self.fill == "symmetric") - turn)
         )
+
+    def straight_runs(self, cells: range) -> Iterator[tuple[range, int]]:
+        """Cuts cells of a pad into runs whose `source` moves evenly, each with its step."""
+        sources, start = self.source(np.arange(cells.start, cells.stop)), 0
+        while start < len(cells):
+            steps = np.diff(sources[start:])
+            step = int(steps[0]) if steps.size else 0
+            stop = start + 1 + int(np.append(steps != step, True).argmax())
+            yield cells[start:stop], step
+            start = stop
 
     def is_real(self, cell: Number) -> Any:
         """Whether a cell of `data` lies outside the constant pads."""

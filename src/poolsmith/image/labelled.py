@@ -76,9 +76,12 @@ def coarsen(
 
     coords = {name: coarse_coordinate(name, each) for name, each in obj.coords.variables.items()}
     if isinstance(obj, xarray.DataArray):
-        return xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=obj.attrs)
-    variables = {name: reduced(each.variable) for name, each in obj.data_vars.items()}
-    return xarray.Dataset(variables, coords, obj.attrs)
+        result = xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=obj.attrs)
+    else:
+        variables = {name: reduced(each.variable) for name, each in obj.data_vars.items()}
+        result = xarray.Dataset(variables, coords, obj.attrs)
+    # Lazy coordinates are cut as xarray cuts them, which may not be as the data is.
+    return result.unify_chunks() if any(each.chunks for each in coords.values()) else result
 
 
 class _Blocks:

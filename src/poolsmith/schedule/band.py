@@ -4,8 +4,9 @@ A pooling then splits into a stage that fills the lines and a stage, with no bor
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
@@ -18,6 +19,9 @@ from poolsmith.schedule.sink import Sink
 from poolsmith.schedule.source import Source
 from poolsmith.schedule.stage import Stage
 from poolsmith.schedule.task import Task
+
+#: A pad that turns more often than this is read cell by cell.
+_MOST_RUNS = 2
 
 
 @dataclass(frozen=True)
@@ -88,17 +92,39 @@ class Band:
     def _moved(self, tile: Tile, start: Expr, size: int = 0) -> Tile:
         return (*tile[: self.axis], Span(start, size, None), *tile[self.axis + 1 :])
 
-    def filling(self, cells: range | None = None) -> Task:
-        """The stage for some cells of a pad, or else for the plain ones."""
+    def _filling(self, window: Window, count: int, like: int | None, step: int = 1) -> Task:
         task = self.task
         axes = [replace(a, out_stride=s) for a, s in zip(task.axes, self.strides, strict=True)]
-        window = self.window.cellwise() if cells else Window.unpooled(self.window.size)
-        axes[self.axis] = replace(axes[self.axis], window=window)
-        sizes = self._along(self.sizes, max(len(cells or self._pieces[1]), 1))
-        likes = list(self.likes)
-        likes[self.axis] = cells.start - self.window.data.start if cells else None
+        along = axes[self.axis]
+        axes[self.axis] = replace(along, window=window) if step == 1 else along.stepping(window, step)
+        likes = (*self.likes[: self.axis], like, *self.likes[self.axis + 1 :])
         weights = replace(task.weights, finish=0, out_bytes=0)
-        return Task(tuple(axes), sizes, tuple(likes), weights, task.target)
+        return Task(tuple(axes), self._along(self.sizes, count), likes, weights, task.target)
+
+    def filling(self) -> Task:
+        """The stage for the plain cells."""
+        return self._filling(Window.unpooled(self.window.size), max(len(self._pieces[1]), 1), None)
+
+    def _fillings(self, source: Source) -> Iterator[tuple[range, int, Task, Source]]:
+        """Cells, the number of the stage's output for cell 0, the stage, and what it reads."""
+        window, (before, plain, after) = self.window, self._pieces
+        if plain:
+            yield plain, 0, self.filling(), source
+        for pad in filter(None, (before, after)):
+            runs = list(islice(window.straight_runs(pad), _MOST_RUNS + 1))
+            if any(window.margins) or len(runs) > _MOST_RUNS:
+                shift = -window.data.start
+                yield pad, shift, self._filling(window.cellwise(), len(pad), pad.start + shift), source
+                continue
+            # Each run is an ordinary view of the input, and so is read in vectors.
+            for cells, step in runs:
+                first = window.source(cells.start) - cells.start * step
+                accesses = zip(source.streams, self.task.axes[self.axis].accesses, strict=True)
+                streams = (s._replace(origin=s.origin + first * a.stride) for s, a in accesses)
+                view = replace(source, streams=tuple(streams), distant=None)
+                if window.fill == "constant":
+                    view = replace(view, prologue=lambda _: source.pad)
+                yield cells, 0, self._filling(Window.unpooled(len(cells)), len(cells), None, step), view
 
     def draining(self, kernel: int | None = None) -> Task:
         """The stage along the lines, which may be left with fewer taps than the window has."""
@@ -123,15 +149,12 @@ class Band:
         start, window = tile[self.axis].start, self.window
         corner = offset_of(self._moved(tile, window.position(start)), self.strides)
         moved = (start - self._first_output) * window.stride
-        for cells in filter(None, self._pieces):
-            # The stage for a pad counts its outputs from the first pad.
-            in_pad = cells != self._pieces[1]
-            task, shift = self.filling(cells if in_pad else None), -window.data.start * in_pad
+        for cells, shift, task, source in self._fillings(stage.source):
             sink = sink_at(0 - corner - shift * self.strides[self.axis])
             region = list(tile)
             region[self.axis] = Span(moved + cells.start + shift, len(cells), task.likes[self.axis])
             strategy = choose_direct(task, self.allowance)
-            strategy.write(b, replace(stage, task=task, sink=sink), tuple(region))
+            strategy.write(b, replace(stage, task=task, source=source, sink=sink), tuple(region))
 
     def drain(
         self, b: Builder, stage: Stage, tile: Tile, lines: Source, kernel: int | None = None

@@ -270,9 +270,9 @@ def suits(task: Task) -> bool:
         return False
     row, column = (task.windows[i] for i in (task.pooled[-1], _scanned_axis(task) or 0))
     states = row.reach(row.count) * math.prod(task.sizes[task.pooled[-1] + 1 :])
-    return (
-        row.is_regular and (_is_long(row) or _is_long(column)) and states >= 8 * task.weights.lanes
-    )
+    # An inexact fold has no rival, so it must be sure to gain.
+    least = task.weights.lanes * (1 if task.weights.exact else 8)
+    return row.is_regular and (_is_long(row) or _is_long(column)) and states >= least
 
 
 def candidates(task: Task) -> Iterator[Scanned]:
