@@ -29,8 +29,11 @@ def store(array: Any, target: Stored, scheduler: str | None) -> None:
         if scheduler is None:
             keys = {task.key for task in tasks}
             # After a failure, this waits for the tasks that are still writing.
-            with ThreadPoolExecutor(default_threads()) as threads, require("dask.callbacks", "dask").Callback(
-                posttask=lambda key, *_: progress.advance(bar, key in keys)
+            with (
+                ThreadPoolExecutor(default_threads()) as threads,
+                require("dask.callbacks", "dask").Callback(
+                    posttask=lambda key, *_: progress.advance(bar, key in keys)
+                ),
             ):
                 dask.compute(*tasks, scheduler=threads)
             return

@@ -14,7 +14,8 @@ import numpy as np
 from poolsmith.arithmetic.reducer import Reducer, State
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Expr, const
+from poolsmith.ir.expr import Expr, const, minimum, select
+from poolsmith.ir.types import BOOL
 from poolsmith.schedule.cost import Tally
 from poolsmith.schedule.lanes import (
     Flags,
@@ -24,6 +25,7 @@ from poolsmith.schedule.lanes import (
     permute,
     power_of_two,
 )
+from poolsmith.schedule.lookahead import Lookahead
 from poolsmith.schedule.looped import ENOUGH_CHAINS, output_steps
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader, Site
@@ -44,7 +46,7 @@ class Across(Strategy):
     loops: bool
 
     def specialises(self, task: Task, axis: int) -> bool:
-        return axis == task.pooled[-1]
+        return axis == task.pooled[-1] and task.windows[axis].is_regular
 
     def describe(self, task: Task) -> str:
         return f"{self.lanes} lanes across the taps, {self.group} of each window at a time"
@@ -88,6 +90,16 @@ class _Row:
             addresses(sides, row).reshape(outputs, 1, channels) for row in steps.tolist()
         ]
         taps = np.array([window.taps((span.like or 0) + j) for j in range(span.size)])
+        #: For an adaptive bin, whether each of its end taps counts. Every other tap does.
+        self._ends: dict[int, Expr] = {}
+        if not window.is_regular:
+            start, taps = self._corner, np.array([(0, window.kernel)])
+            self._corner = b.let(minimum(start, window.size - window.kernel))
+            stop = start + window.taps(span.start)[1]
+            ends = start.eq(self._corner), stop.eq(self._corner + window.kernel)
+            self._ends = dict(zip((0, window.kernel - 1), map(b.let, ends), strict=True))
+        self._ahead = Lookahead.of(stage, tile)
+        self._cursor = self._ahead and b.variable("ahead", self._ahead.start)
         self._first, self._stop = np.resize(taps, (outputs, 2)).T[:, :, None, None]
         shape = (outputs, self._group, channels)
         self.slots = np.arange(math.prod(shape)).reshape(shape)
@@ -99,7 +111,7 @@ class _Row:
         site = site.moved(self._axis, self._corner)
         first, stop = int(self._first.min()), int(self._stop.max())
         numbers = range(first // group, ceil_div(stop, group) if first < stop else 0)
-        whole = range(ceil_div(first, group), stop // group)
+        whole = range(ceil_div(first + bool(self._ends), group), (stop - bool(self._ends)) // group)
         if self._loops and whole:
 
             def term(number: Expr) -> list[State]:
@@ -133,22 +145,32 @@ class _Row:
             offsets = (at + taps * step for at, step in zip(self._starts, self._steps, strict=True))
             present, counted, *by_stream = (
                 _in_vectors(np.broadcast_to(a, self.slots.shape), self._lanes)
-                for a in (present, present & (taps >= tap), *offsets)
+                for a in (present, np.where(present & (taps >= tap), taps, -1), *offsets)
             )
             reads.append(list(zip(np.stack(by_stream, axis=1), present, counted, strict=True)))
         stage = self._stage
         everywhere = np.hstack([at[:, present] for read in reads for at, present, _ in read])
         reader = Reader(stage.source, site, everywhere, self._lanes, stage.task.target)
-        reader.prefetches(everywhere).write(self.walk.b)
-        return [
-            [
-                keep(reader.read(offsets, present), counted, stage.reducer.identity)
-                if counted.any()
-                else self.walk.empty[0]
-                for offsets, present, counted in read
-            ]
-            for read in reads
-        ]
+        if self._ahead and self._cursor:
+            b, share = self.walk.b, min(len(groups) * self._group / self._axis.window.kernel, 1)
+            cursor, count = b.read(self._cursor), math.ceil(self._ahead.run * share)
+            self._ahead.prefetches(cursor, count).write(b)
+            b.assign(self._cursor, cursor + count)
+        else:
+            reader.prefetches(everywhere).write(self.walk.b)
+        return [[self._counted(reader, *vector) for vector in read] for read in reads]
+
+    def _counted(self, reader: Reader, offsets: Ints, present: Flags, taps: Ints) -> State:
+        """`taps` has -1 for one that does not count."""
+        counted, identity = present & (taps >= 0), self._stage.reducer.identity
+        if not counted.any():
+            return self.walk.empty[0]
+        state = keep(reader.read(offsets, present), counted, identity)
+        for tap, counts in self._ends.items():
+            if (counted & (taps == tap)).any():
+                kept = const((taps != tap).tolist(), BOOL) | counts
+                state = tuple(select(kept, *pair) for pair in zip(state, identity, strict=True))
+        return state
 
 
 def _in_vectors(values: np.ndarray, lanes: int) -> np.ndarray:
@@ -182,14 +204,20 @@ def suits(task: Task) -> bool:
     channels = math.prod(task.sizes[axis + 1 :])
     return (
         window.dilation == 1
-        and window.is_regular
         and window.is_plain
         and min(window.most_taps, window.stride) >= 4
         and 2 * max(channels, abs(task.in_strides[axis])) <= max(lanes, 8)
         and channels < lanes
         and channels // math.gcd(channels, lanes) <= 7
-        and task.variants(axis, 1) <= 5
+        and (task.variants(axis, 1) <= 5 if window.is_regular else _has_long_bins(task))
     )
+
+
+def _has_long_bins(task: Task) -> bool:
+    """Short ones do better unrolled if they are few, and any in lines if they have many rows."""
+    *outer, window = (task.windows[i] for i in task.pooled)
+    is_long = window.stride >= 32 or (window.stride >= 8 and window.count > 16)
+    return is_long and math.prod(w.kernel for w in outer) <= max(1, window.stride // 64)
 
 
 def candidates(task: Task) -> Iterator[Across]:
@@ -202,7 +230,7 @@ def candidates(task: Task) -> Iterator[Across]:
     if loops:
         while group * channels < lanes * ENOUGH_CHAINS:
             group *= 2
-    else:
+    elif window.is_regular:
         for lane_axis in range(axis, -1, -1):
             if lane_axis < axis and task.windows[lane_axis].clipped:
                 break
@@ -232,6 +260,6 @@ def candidates(task: Task) -> Iterator[Across]:
         tally.combines(halvings)
         tally.stores(task.output_vectors(tile, lane_axis, lanes))
         tally.spills(vectors if rows > 1 else 0)
-        tally.traffic(step=0 if loops else None)
-        estimate = tally.total(task.variants(axis, tile[axis]))
+        tally.traffic(step=0 if loops else None, paced=True)
+        estimate = tally.total(task.variants(axis, tile[axis]) if window.is_regular else 1)
         yield Across(tile, lane_axis, lanes, estimate, group, loops)

@@ -96,7 +96,9 @@ class Band:
         task = self.task
         axes = [replace(a, out_stride=s) for a, s in zip(task.axes, self.strides, strict=True)]
         along = axes[self.axis]
-        axes[self.axis] = replace(along, window=window) if step == 1 else along.stepping(window, step)
+        axes[self.axis] = (
+            replace(along, window=window) if step == 1 else along.stepping(window, step)
+        )
         likes = (*self.likes[: self.axis], like, *self.likes[self.axis + 1 :])
         weights = replace(task.weights, finish=0, out_bytes=0)
         return Task(tuple(axes), self._along(self.sizes, count), likes, weights, task.target)
@@ -114,7 +116,12 @@ class Band:
             runs = list(islice(window.straight_runs(pad), _MOST_RUNS + 1))
             if any(window.margins) or len(runs) > _MOST_RUNS:
                 shift = -window.data.start
-                yield pad, shift, self._filling(window.cellwise(), len(pad), pad.start + shift), source
+                yield (
+                    pad,
+                    shift,
+                    self._filling(window.cellwise(), len(pad), pad.start + shift),
+                    source,
+                )
                 continue
             # Each run is an ordinary view of the input, and so is read in vectors.
             for cells, step in runs:
@@ -124,7 +131,12 @@ class Band:
                 view = replace(source, streams=tuple(streams), distant=None)
                 if window.fill == "constant":
                     view = replace(view, prologue=lambda _: source.pad)
-                yield cells, 0, self._filling(Window.unpooled(len(cells)), len(cells), None, step), view
+                yield (
+                    cells,
+                    0,
+                    self._filling(Window.unpooled(len(cells)), len(cells), None, step),
+                    view,
+                )
 
     def draining(self, kernel: int | None = None) -> Task:
         """The stage along the lines, which may be left with fewer taps than the window has."""

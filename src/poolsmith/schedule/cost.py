@@ -94,8 +94,13 @@ class Tally:
         excess = live_states * len(self._weights.part_bytes) + 4 - self._task.target.registers
         self._add(2 * max(0, excess), _SPILL, times)
 
-    def traffic(self, streams: float | None = None, step: float | None = None) -> None:
-        """The cache lines that come from beyond the first level, and go there."""
+    def traffic(
+        self, streams: float | None = None, step: float | None = None, paced: bool = False
+    ) -> None:
+        """The cache lines that come from beyond the first level, and go there.
+
+        If `paced`, a band of rows is prefetched a little at a time.
+        """
         task, sides, weights = self._task, self._sides, self._weights
         read = [
             min(w.size, w.reach(n), n * w.kernel) for w, n in zip(task.windows, sides, strict=True)
@@ -117,7 +122,7 @@ class Tally:
         if (step or 0) > _LONG_STEP_BYTES:
             price += _LONG_STEP
         lines = fresh * weights.in_bytes / CACHE_LINE
-        if step and task.is_far:
+        if step and task.is_far and not (paced and task.band_rows(sides)):
             price += self._crowding()
         written = math.prod(sides) * weights.out_bytes
         self._waiting += lines * price + written * _LINE_WRITTEN / CACHE_LINE
@@ -135,9 +140,10 @@ class Tally:
                 run += (cells - 1) * stride
             else:
                 rows *= cells
-        lines = math.prod(new) * weights.in_bytes / CACHE_LINE
-        return _CROWDED * math.log2(max(1, lines / _LINES_IN_FLIGHT)) + _SCATTERED * max(
-            0, rows - _ROWS_IN_FLIGHT
+        # However long a tile is, only so much of it is ever in flight.
+        lines = min(math.prod(new) * weights.in_bytes / CACHE_LINE, 16 * _LINES_IN_FLIGHT)
+        return _CROWDED * math.log2(max(1, lines / _LINES_IN_FLIGHT)) + _SCATTERED * min(
+            max(0, rows - _ROWS_IN_FLIGHT), _LINES_IN_FLIGHT
         )
 
     def total(self, copies: float = 1) -> Estimate:

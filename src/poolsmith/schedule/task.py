@@ -17,6 +17,7 @@ from poolsmith.target import Target
 #: Skewing adds one block and leaves two unaligned, so it takes this many to pay.
 _BLOCKS_TO_SKEW = 8
 _BEYOND_CACHES_BYTES = 16 << 20
+_LONG_ROW_BYTES, _MOST_BAND_BYTES = 2 << 10, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,27 @@ class Task:
         """Whether tiles are laid on the input's alignment rather than from the first channel."""
         many = sides[-1] % lanes == 0 and self.sizes[-1] >= _BLOCKS_TO_SKEW * sides[-1]
         return many and self.has_channels and self.keeps_phase and bool(self.weights.in_bytes)
+
+    def band_rows(self, sides: Sequence[int]) -> int:
+        """The rows that are new to a tile, if it pays to prefetch them as a band; or else zero."""
+        if len(self.pooled) != 2 or self.pooled[1] != self.pooled[0] + 1 or not self.is_far:
+            return 0
+        down, along = self.pooled
+        rows, pitch = sides[down] * self.windows[down].stride, self.in_strides[down]
+        row = self.windows[along].size * self.in_strides[along]
+        is_dense = 0 < row <= pitch <= 1.25 * row and all(
+            w.kernel >= w.stride for w in self.windows
+        )
+        is_alike = all(
+            s in (self.in_strides, [0] * len(sides)) for s in self.stream_strides.tolist()
+        )
+        is_part = (
+            sides[along] < self.sizes[along]
+            and tuple(sides[along + 1 :]) == self.sizes[along + 1 :]
+        )
+        pitch *= self.weights.in_bytes
+        fits = _LONG_ROW_BYTES <= pitch <= _MOST_BAND_BYTES // rows
+        return rows if rows > 1 and is_dense and is_alike and is_part and fits else 0
 
     def tiles(self, sides: Sequence[int]) -> int:
         return math.prod(map(ceil_div, self.sizes, sides))

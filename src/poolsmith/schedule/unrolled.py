@@ -20,6 +20,7 @@ from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
 from poolsmith.schedule.cost import Estimate, Tally
 from poolsmith.schedule.lanes import Cells, Flags, count_vectors, keep, spread
+from poolsmith.schedule.lookahead import Lookahead
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import fold_known
@@ -61,7 +62,10 @@ class Unrolled(Strategy):
         reader = TileReader(self.lanes, stage, tile, box)
         first_new = first_new_cells(task, tile)
         new = [[c for c in side if c >= first] for side, first in zip(box, first_new, strict=True)]
-        prefetches = reader.prefetches(new)
+        if ahead := Lookahead.of(stage, tile):
+            prefetches = ahead.prefetches(ahead.start, ahead.rows * ahead.run)
+        else:
+            prefetches = reader.prefetches(new)
         watch = Watch(stage, first_new)
         if watch.shortcut:
             reducer = replace(reducer, combine=watch.shortcut.combine)
