@@ -3,7 +3,7 @@ import pytest
 
 import poolsmith as ps
 from poolsmith.schedule.doubling import passes
-from tests import support
+from tests import oracle, support
 
 
 @pytest.mark.parametrize("idempotent", [False, True])
@@ -49,3 +49,48 @@ def test_a_window_of_a_million_cells():
     x = support.sample(2_000_000, np.uint8)
     totals = np.append(0, x.cumsum(dtype=np.int64))
     np.testing.assert_array_equal(ps.sum_pool(x, 10**6, 1), totals[10**6 :] - totals[: -(10**6)])
+
+
+@pytest.mark.parametrize("fill", support.FILLS)
+@pytest.mark.parametrize("size", [(30, 150), (9, 14), (20, 70, 3)])
+def test_filled_pads_that_turn_once_or_many_times(fill, size):
+    x, options = support.sample(size, np.int16), {"axes": (0, 1), "pad_mode": fill}
+    options |= {"pad_value": 9000} if fill == "constant" else {}
+    support.assert_pools_right(x, "sum", (5, 41), 1, [2, (33, 20)], **options)
+    support.assert_indices_right(x, "max", (3, 41), 1, [1, (33, 20)], **options)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.float64])
+@pytest.mark.parametrize(
+    ("shape", "bins"), [((3, 1000, 1), 7), ((2, 5003, 3), 4), ((1, 250, 1), 23), ((2, 257, 2), 2)]
+)
+def test_long_adaptive_bins(dtype, shape, bins):
+    x = support.sample(shape, dtype, special=0.0005)
+    for op in ("max", "avg"):
+        expected = oracle.pool(x, op, "adaptive", output_size=[bins], axes=[1])
+        guarded, _ = support.laid_out(shape, dtype, at_end=op == "max")
+        guarded[...] = x
+        support.assert_same(ps.adaptive_pool(guarded, op, bins, axes=1), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int16])
+@pytest.mark.parametrize(
+    "window", [(2, 2, 0), (4, 2, 2), ((3, 6), (1, 4), 0), ((18, 70), 70, 0), (16, 2, 8)]
+)
+def test_integers_summed_in_pairs(dtype, window):
+    x = support.sample((2, 18, 70), dtype, special=0.5)
+    support.assert_pools_right(x, "avg", *window, axes=(1, 2), ceil_mode=True)
+    support.assert_pools_right(x[..., 1:], "sum", 2, axes=(1, 2))
+    quant = ps.Quant(0.5, 100)
+    as_pairs, one_by_one = (
+        ps.avg_pool(each, *window, axes=(1, 2), quant=quant, count_include_pad=True)
+        for each in (x, np.asfortranarray(x))
+    )
+    support.assert_same(as_pairs, one_by_one)
+
+
+@pytest.mark.parametrize("block", [2, 3, 16])
+def test_blocks_of_an_image_beyond_the_caches(block):
+    x = np.random.default_rng(0).integers(0, 99, (2112, 2064)).astype(np.float32)
+    expected = x.reshape(-1, block, 2064).sum(1).reshape(2112 // block, -1, block).sum(2)
+    support.assert_same(ps.sum_pool(x, block), expected)

@@ -1,17 +1,29 @@
-"""The gradient of a `Pool`: a lazy expression that is planned once for each layout."""
+"""The gradient of a `Pool`: a lazy expression or a scatter, planned once for each layout."""
 
+import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from poolsmith.api.dense import dispatcher, layout_of
+import numpy as np
+
+from poolsmith.api.dense import dispatcher, layout_of, thread_count
 from poolsmith.arrays.devices import session_for
 from poolsmith.arrays.host import Array, input_array
+from poolsmith.geometry.window import Window
 from poolsmith.graph import gradient as graph
 from poolsmith.graph.nodes import Node, Program, array_step, flattened
 from poolsmith.lock import engine
+from poolsmith.plan.layouts import dense_layout
 from poolsmith.plan.programs import Plan
-from poolsmith.problem.options import Options
+from poolsmith.plan.scattering import Scattering
+from poolsmith.problem.canonical import memory_order
+from poolsmith.problem.options import Narrow, Options
+from poolsmith.problem.windows import resolve_windows
 from poolsmith.runtime.launch import Layout
+
+#: Gathering works in vectors, but visits every tap, where scattering visits each window once.
+_TAPS_TO_SCATTER = 25
 
 
 @lru_cache(maxsize=128)
@@ -29,15 +41,47 @@ def _program(options: Options, *layouts: Layout) -> tuple[Program, list[Any]]:
 
 
 @lru_cache(maxsize=128)
-def _planned(options: Options, *layouts: Layout) -> tuple[Plan, list[Any]]:
-    program, constants = _program(options, *layouts)
-    return Plan(program, None, None), constants
+def _planned(options: Options, *layouts: Layout) -> Callable[..., Array]:
+    """A function of arrays that have these layouts."""
+    (program, constants), launch = _program(options, *layouts), dispatcher().launch
+    windows = resolve_windows(options, layouts[0].shape)
+    taps = math.prod(window.kernel for window in windows.values() if window.is_regular)
+    if options.op in ("max", "min") and options.clamp is None and taps >= _TAPS_TO_SCATTER:
+        return _scattering(options, windows, *layouts)
+    plan = Plan(program, None, None)
+    return lambda *arrays: plan.run(launch, [*arrays, *constants], None)
+
+
+def _scattering(
+    options: Options,
+    windows: dict[int, Window],
+    x: Layout,
+    y: Layout,
+    indices: Layout | None = None,
+) -> Callable[..., Array]:
+    native, dtype = dispatcher(), np.dtype(x.dtype.type)
+    working = np.dtype(np.float64 if dtype == np.float64 else np.float32)
+    flat = np.dtype(np.int32 if math.prod(x.shape) < 2**31 else np.int64)
+    plan = Scattering(
+        dense_layout(working, y.shape, memory_order(x.shape, x.strides)),
+        indices.dtype if indices else flat,
+        windows,
+        thread_count(options.threads),
+        adds=True,
+        borrows=options.on_openmp,
+    )
+    locating = options._replace(return_indices=Narrow, dtype=None)
+
+    def run(x: Array, upstream: Array, named: Array | None = None) -> Array:
+        named = native.recall(x, None, *locating)[1] if named is None else named
+        return plan.run(native.launch, upstream, named)[0].astype(dtype, copy=False)
+
+    return run
 
 
 def gradient_of_layout(options: Options, x: Layout, given: list[Array]) -> Array:
     """For an average, given the upstream gradient; or for an extreme, given its indices too."""
-    plan, constants = _planned(options, x, *map(layout_of, given))
-    return plan.run(dispatcher().launch, [None, *given, *constants], None)
+    return _planned(options, x, *map(layout_of, given))(None, *given)
 
 
 def gradient(options: Options, x: Any, grad_output: Any) -> Any:
@@ -46,5 +90,4 @@ def gradient(options: Options, x: Any, grad_output: Any) -> Any:
         program, constants = _program(options, given[0].layout, given[1].layout)
         return engine("api.on_device").evaluate(session, program, [*given, *constants], None)
     x, upstream = input_array(x)[...], input_array(grad_output, "grad_output")[...]
-    plan, constants = _planned(options, layout_of(x), layout_of(upstream))
-    return plan.run(dispatcher().launch, [x, upstream, *constants], None)
+    return _planned(options, layout_of(x), layout_of(upstream))(x, upstream)

@@ -12,55 +12,73 @@ from poolsmith.arrays.host import Array, input_array
 from poolsmith.arrays.kinds import backend_of
 from poolsmith.errors import bad_type, bad_value
 from poolsmith.geometry.window import Window
-from poolsmith.lock import ENGINE_LOCK, engine
-from poolsmith.plan.kernels import compiled
+from poolsmith.lock import engine
 from poolsmith.plan.layouts import check_fits_memory
-from poolsmith.plan.pooling import BYTES_PER_CYCLE
+from poolsmith.plan.scattering import Scattering
 from poolsmith.problem import arguments
 from poolsmith.problem.axes import pooled_axes
-from poolsmith.problem.canonical import memory_order
-from poolsmith.problem.options import MOST_AXES, Options, plain
+from poolsmith.problem.options import MOST_AXES, Options, plain, remembering
 from poolsmith.problem.windows import resolve_windows
-from poolsmith.runtime.host import host_target
-from poolsmith.runtime.launch import Work, make_record
-from poolsmith.schedule.scatter import Scatter
+from poolsmith.runtime.launch import Layout
 
 _OUTSIDE = -2
 
 
 def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool) -> Any:
-    session, threads = session_for(options.backend, [y, indices]), thread_count(options.threads)
-    y = session.taken(y, "y") if session else input_array(y, "y")
-    is_readable = backend_of(indices) == "cpu"
-    indices = (
-        session.taken(indices, "indices")
-        if session and not is_readable
-        else input_array(indices, "indices")
-    )
-    values, named = y.layout if session else y, indices if is_readable else indices.layout
+    if session := session_for(options.backend, [y, indices]):
+        return _on_device(session, options, y, indices, input_size, knows_windows)
+    y, indices = input_array(y, "y")[...], input_array(indices, "indices")[...]
+    layouts = layout_of(y), layout_of(indices)
+    windows, plan = _planned(layouts, knows_windows, input_size, tuple(options))
+    named = _from_tap_numbers(indices, windows) if indices.dtype.kind == "u" else indices
+    result, stray = plan.run(dispatcher().launch, y, named)
+    _check_index(stray, windows)
+    return result
+
+
+@remembering
+def _planned(
+    layouts: tuple[Layout, Layout], knows_windows: bool, input_size: Any, given: Any
+) -> tuple[dict[int, Window], Scattering]:
+    options, y = Options(*given), layouts[0]
+    windows = _checked(options, *layouts, input_size, knows_windows)[1]
+    threads, zero = thread_count(options.threads), _zero(options, y.dtype)
+    return windows, Scattering(y, np.dtype(np.int64), windows, threads, zero=zero)
+
+
+def _on_device(
+    session: Any, options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool
+) -> Any:
+    thread_count(options.threads)
+    y, is_readable = session.taken(y, "y"), backend_of(indices) == "cpu"
+    indices = input_array(indices, "indices") if is_readable else session.taken(indices, "indices")
+    named = layout_of(indices) if is_readable else indices.layout
+    shape, windows = _checked(options, y.layout, named, plain(input_size), knows_windows)
+    if is_readable:
+        indices = session.taken(flat_indices(indices, windows), "indices")
+    zero = _zero(options, y.layout.dtype)
+    return engine("api.on_device").scatter(session, y, indices, shape, windows, zero)
+
+
+def _checked(
+    options: Options, values: Layout, named: Layout, input_size: Any, knows_windows: bool
+) -> tuple[tuple[int, ...], dict[int, Window]]:
+    """The result's shape, and the windows."""
     arguments.dtype("y.dtype", values.dtype)
     if named.dtype.kind not in "iu":
         raise bad_type("indices.dtype", named.dtype, "must be an integer type")
     if named.shape != values.shape:
         raise bad_value("indices.shape", named.shape, f"must be the shape of y, {values.shape}")
-    input_size = plain(input_size)
     lengths = [len(sizes) for sizes in (options.kernel, input_size) if arguments.is_sequence(sizes)]
     axes = pooled_axes(len(values.shape), options.axes, options.layout, next(iter(lengths), None))
     shape = _full_shape(values.shape, axes, input_size)
     check_fits_memory(shape, values.dtype)
-    windows = {axis: Window(shape[axis], values.shape[axis]) for axis in axes}
-    if named.dtype.kind == "u":
-        if not knows_windows:
-            rule = "these are window indices, which only Pool.unpool can place"
-            raise bad_type("indices.dtype", named.dtype, rule)
-        windows = _matching(resolve_windows(options, shape), values.shape)
-    if is_readable:
-        indices = flat_indices(indices, windows)
-    zero = _zero(options, values.dtype)
-    if session:
-        indices = session.taken(indices, "indices")
-        return engine("api.on_device").scatter(session, y, indices, shape, windows, zero)
-    return _scatter(y, indices, shape, sorted(axes), zero, threads)
+    if named.dtype.kind == "i":
+        return shape, {axis: Window(shape[axis], values.shape[axis]) for axis in axes}
+    if not knows_windows:
+        rule = "these are window indices, which only Pool.unpool can place"
+        raise bad_type("indices.dtype", named.dtype, rule)
+    return shape, _matching(resolve_windows(options, shape), values.shape)
 
 
 def _zero(options: Options, dtype: np.dtype[Any]) -> int:
@@ -82,11 +100,14 @@ def flat_indices(indices: Array, windows: dict[int, Window]) -> Array:
     """Checked positions within the pooled axes."""
     if indices.dtype.kind == "u":
         indices = _from_tap_numbers(indices, windows)
-    cells = math.prod(window.size for window in windows.values())
     for extreme in (indices.min(initial=-1), indices.max(initial=-1)):
-        if not -1 <= extreme < cells:
-            raise bad_value("indices", int(extreme), f"must be -1 or lie in [0, {cells})")
+        _check_index(int(extreme), windows)
     return indices
+
+
+def _check_index(index: int, windows: dict[int, Window]) -> None:
+    if not -1 <= index < (cells := math.prod(window.size for window in windows.values())):
+        raise bad_value("indices", index, f"must be -1 or lie in [0, {cells})")
 
 
 def _full_shape(shape: tuple[int, ...], axes: list[int], input_size: Any) -> tuple[int, ...]:
@@ -135,29 +156,3 @@ def _cells(numbers: Array, windows: dict[int, Window], rank: int) -> Array:
         cell, exists = window.tap_source(outputs, tap)
         inside, flat, weight = inside & exists, flat + cell * weight, weight * window.size
     return np.where(inside, flat, _OUTSIDE)
-
-
-def _scatter(
-    y: Array, indices: Array, shape: tuple[int, ...], axes: list[int], zero: int, threads: int
-) -> Array:
-    wanted = order = memory_order(y.shape, y.strides)
-    first = order.index(axes[0])
-    if order[first : first + len(axes)] != axes:
-        order = [axis for axis in order if axis not in axes] + axes
-        first = len(order) - len(axes)
-    values = np.ascontiguousarray(y.transpose(order), y.dtype.type)
-    named = np.ascontiguousarray(indices.transpose(order), np.int64)
-    result = np.empty([shape[axis] for axis in order], values.dtype)
-    if result.size:
-        inner = math.prod(values.shape[first + len(axes) :])
-        counts = [math.prod(sizes[axis] for axis in axes) for sizes in (y.shape, shape)]
-        with ENGINE_LOCK:
-            recipe = Scatter(y.itemsize, host_target())
-        cycles = 2 * y.size + result.nbytes / BYTES_PER_CYCLE
-        work = Work(partial(compiled, recipe), 0, math.prod(values.shape[:first]), 0, cycles)
-        record = make_record(work, layout_of(values), layout_of(result), threads)
-        dispatcher().launch(
-            record, values, result, named, np.array([*counts, inner, zero], np.int64)
-        )
-    result = result.transpose(np.argsort(order))
-    return np.ascontiguousarray(result.transpose(wanted)).transpose(np.argsort(wanted))

@@ -48,7 +48,7 @@ class Integer:
         """Long division of a carried number by a positive divisor of the limbs' type."""
         *lower, top = self.limbs
         bound = I64.highest if lower else max(self.high, -self.low)
-        if self.low < 0:
+        if self.low < 0 and not _is_power_of_two(divisor):
             # Complementing maps floor division of negatives onto that of their mirror images.
             sign = top >> top.type.bits - 1
             quotients = [divide(top ^ sign, divisor, bound) ^ sign]
@@ -125,11 +125,16 @@ class Accumulator:
         return Integer(limbs, self.low, self.high, self.width).carried()
 
 
+def _is_power_of_two(divisor: Expr) -> bool:
+    """A shift by which is floor division, whatever the sign."""
+    return len(divisor.values) == 1 and divisor.values[0].bit_count() == 1
+
+
 def divide(value: Expr, divisor: Expr, bound: int) -> Expr:
     """value // divisor for a value in [0, bound], by the cheapest exact route."""
     type, known = value.type, divisor.values
     unsigned = Type("uint", type.bits)
-    if len(known) == 1 and known[0].bit_count() == 1:
+    if _is_power_of_two(divisor):
         return value >> int(known[0]).bit_length() - 1
     if known and type.bits == 16:
         # The high half of a product by ceil(2**16 / n) is exact while the excess stays below one.

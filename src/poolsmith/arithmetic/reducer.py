@@ -102,6 +102,13 @@ class Numerics:
     #: There is one window, over the whole of every pooled axis.
     is_global: bool
     position: Type
+    in_pairs: bool = False
+
+    @property
+    def loaded(self) -> Type:
+        """What `lift` is given."""
+        stored = self.source.storage
+        return Type(stored.kind, 2 * stored.bits) if self.in_pairs else stored
 
     @property
     def true_mean(self) -> bool:

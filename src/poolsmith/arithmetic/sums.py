@@ -7,7 +7,7 @@ from poolsmith.arithmetic.convert import decode, encode
 from poolsmith.arithmetic.integers import Accumulator
 from poolsmith.arithmetic.reducer import Numerics, Reducer, State, elementwise
 from poolsmith.arithmetic.rounding import round_quotient
-from poolsmith.ir.expr import Expr, const, maximum
+from poolsmith.ir.expr import Expr, const, maximum, sum_of_halves
 from poolsmith.ir.types import F64
 from poolsmith.target import Target
 
@@ -55,6 +55,9 @@ def _integer_sum(numerics: Numerics, target: Target) -> Reducer:
     accumulator = Accumulator.sized_for((low, high), numerics.most_taps, most_divisor, out_zero)
 
     def lift(stored: Expr) -> State:
+        if numerics.in_pairs:
+            first, *others = accumulator.split(sum_of_halves(stored))
+            return first - 2 * zero, *others
         first, *others = accumulator.split(decode(stored, source, target))
         return first - zero, *others
 

@@ -230,6 +230,11 @@ class Window:
         """The regular windows that span some of these cells, of which there must be one."""
         return range(self.holders(cells[0])[0], self.holders(cells[-1])[1])
 
+    def over_pairs(self) -> "Window":
+        """These undilated windows, none of which splits a pair of cells, with a cell for each."""
+        size, kernel, stride = self.size // 2, self.kernel // 2, self.stride // 2
+        return Window(size, self.count, kernel, stride, 1, self.before // 2, self.after // 2)
+
     def absorbing(self, inner: int) -> "Window":
         """These undilated windows, with each cell standing for `inner` neighbouring ones."""
         size, kernel, stride = self.size * inner, self.kernel * inner, self.stride * inner

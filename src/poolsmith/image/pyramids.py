@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from poolsmith.arrays.kinds import is_dask
 from poolsmith.errors import bad_value
 from poolsmith.problem import arguments
 from poolsmith.problem.axes import pooled_axes
-from poolsmith.problem.options import MOST_AXES, plain
+from poolsmith.problem.options import MOST_AXES, remembering
 
 #: Sums are wider than the data, so they are kept only once their windows have this many cells.
 _LEAST_SUMMED = 16
@@ -38,24 +39,34 @@ def pyramid(
         axes: As in `poolsmith.pool`.
         layout: The same.
     """
-    x, given = x if is_dask(x) else host_array(x), plain(factors)
-    by_level = arguments.is_sequence(given) and any(map(arguments.is_sequence, given))
-    rows = list(given) if by_level else [given]
+    x, op = x if is_dask(x) else host_array(x), "avg" if op == "mean" else op
+    chosen, windows, after_first = _planned(x.shape, None, factors, levels, axes, layout)
+    if op == "avg" and after_first is not None and x.dtype.char in "fd":
+        # The first level has rounded no more than a sum in this type would, and is less to read.
+        top = pool(x, op, windows[0], axes=chosen)
+        return [top, *_levels(top, op, chosen, after_first)]
+    return list(_levels(x, op, chosen, windows))
+
+
+@remembering
+def _planned(
+    shape: tuple[int, ...], _: None, factors: Any, levels: Any, axes: Any, layout: Any
+) -> tuple[list[int], list[list[int]], list[list[int]] | None]:
+    """The axes and each level's window; and if the first's are all whole, the others' on that."""
+    by_level = arguments.is_sequence(factors) and any(map(arguments.is_sequence, factors))
+    rows = list(factors) if by_level else [factors]
     chosen = pooled_axes(
-        x.ndim, plain(axes), layout, len(rows[0]) if arguments.is_sequence(rows[0]) else None
+        len(shape), axes, layout, len(rows[0]) if arguments.is_sequence(rows[0]) else None
     )
     steps = [arguments.per_axis("factors", row, arguments.positive, len(chosen)) for row in rows]
-    count = len(steps) if levels is None and by_level else levels
+    count, sizes = len(steps) if levels is None and by_level else levels, [shape[i] for i in chosen]
     if count is not None and arguments.integer("levels", count, 0) > MOST_AXES:
         raise bad_value("levels", levels, f"must be at most {MOST_AXES}")
-    windows = list(_windows([x.shape[axis] for axis in chosen], steps, count))
-    op, first = "avg" if op == "mean" else op, windows[0] if windows else []
-    is_even = not any(x.shape[axis] % n for axis, n in zip(chosen, first, strict=False))
-    if op == "avg" and x.dtype in (np.float32, np.float64) and windows and is_even:
-        # The first level has rounded no more than a sum in this type would, and is less to read.
-        top, rest = pool(x, op, first, axes=chosen), (np.array(windows)[1:] // first).tolist()
-        return [top, *_levels(top, op, chosen, rest)]
-    return list(_levels(x, op, chosen, windows))
+    if 0 in sizes:
+        raise bad_value("x.shape", shape, "a pooled axis is empty")
+    windows = list(_windows(sizes, steps, count))
+    is_even = windows and not np.mod(sizes, windows[0]).any()
+    return chosen, windows, (np.array(windows)[1:] // windows[0]).tolist() if is_even else None
 
 
 def _windows(sizes: list[int], steps: list[list[int]], count: int | None) -> Iterator[list[int]]:
@@ -72,6 +83,7 @@ def _windows(sizes: list[int], steps: list[list[int]], count: int | None) -> Ite
         yield (window := wider)
 
 
+@lru_cache(maxsize=256)
 def _sum_dtype(dtype: np.dtype[Any], cells: int) -> np.dtype[Any] | None:
     """One in which sums of so many cells lose nothing that matters, if there is one."""
     if dtype.kind not in "biu":

@@ -272,6 +272,11 @@ def multiply_high(a: Expr, b: Expr) -> Expr:
     return binary("mul_high", a, b)
 
 
+def sum_of_halves(value: Expr) -> Expr:
+    """The halves of an integer, each with its signedness, added. It is for LLVM alone."""
+    return Expr("sum_of_halves", value.type, (value,))
+
+
 def small_quotient(a: Expr, b: Expr, bound: int) -> Expr:
     """a // b, where a lies in [0, bound] and that is below 2**53, so that floats may find it."""
     a, b = _unify(a, b)

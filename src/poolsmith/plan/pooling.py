@@ -36,7 +36,9 @@ def specialised(
         schedule, cycles = choose(problem, host_target(), least_batch)
         weights = schedule.task.weights
     moved = (
-        math.prod(axis.window.size for axis in problem.axes if axis.in_stride) * weights.in_bytes
+        math.prod(axis.window.size for axis in problem.axes if axis.in_stride)
+        * weights.in_bytes
+        // (1 + schedule.problem.in_pairs)
     )
     moved += math.prod(axis.window.count for axis in problem.axes) * weights.out_bytes
     work = Work(

@@ -75,6 +75,17 @@ class Problem:
     pad_bits: int = 0
     position: Type = I32
     fusion: Fusion | None = None
+    #: Two neighbours along the innermost axis are read as one number of twice the width.
+    in_pairs: bool = False
+
+    @property
+    def read_axes(self) -> tuple[Axis, ...]:
+        """The axes over the numbers that are read."""
+        if not self.in_pairs:
+            return self.axes
+        *outer, row = self.axes
+        halved = (replace(axis, in_stride=axis.in_stride // 2) for axis in outer)
+        return *halved, replace(row, window=row.window.over_pairs())
 
     @property
     def batch(self) -> int:
@@ -113,4 +124,5 @@ class Problem:
                 w.is_global for w, a in zip(windows, self.axes, strict=True) if w.pools or a.weight
             ),
             position=self.position,
+            in_pairs=self.in_pairs,
         )

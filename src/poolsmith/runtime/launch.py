@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolsmith.emit.llvm import KERNEL_NAME
+from poolsmith.geometry.window import ceil_div
 from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.native.words import MOST_THREADS, Launch
 
@@ -14,6 +15,8 @@ _CYCLES_PER_THREAD = 10_000
 #: and one that is asleep is worth waking for a call of this much.
 _CYCLES_TO_WAKE = 150_000
 _CYCLES_TO_RELEASE_GIL = 2 * _CYCLES_PER_THREAD
+#: About a twentieth of a second, for which Ctrl-C may have to wait.
+_CYCLES_BETWEEN_SIGNALS = 200_000_000
 #: Aligning takes a second array object, which only a result of some size repays.
 _BYTES_TO_ALIGN = 8 << 10
 
@@ -65,11 +68,14 @@ def make_record(work: Work, x: Layout, y: Layout, threads: int) -> Record:
     record.work, record.keeps = work, [y.dtype]
     worthwhile = int(work.cycles // _CYCLES_PER_THREAD)
     (x_low, x_high), (y_low, y_high) = x.bounds(), y.bounds()
+    threads = max(1, min(threads, worthwhile, work.items, MOST_THREADS))
+    slices = 1 + int(work.cycles // (_CYCLES_BETWEEN_SIGNALS * threads))
     fields = {
         Launch.BATCH: work.batch,
         Launch.ITEMS: work.items,
+        Launch.SLICE: max(ceil_div(work.items, slices), threads),
         Launch.SCRATCH_BYTES: work.scratch_bytes,
-        Launch.THREADS: max(1, min(threads, worthwhile, work.items, MOST_THREADS)),
+        Launch.THREADS: threads,
         Launch.RELEASES_GIL: work.cycles >= _CYCLES_TO_RELEASE_GIL,
         Launch.WAKES: work.cycles >= _CYCLES_TO_WAKE,
         Launch.X_LOW: x_low,

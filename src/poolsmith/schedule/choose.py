@@ -9,6 +9,7 @@ from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.expr import const
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import BOOL, INDEX
+from poolsmith.problem.pairing import in_pairs
 from poolsmith.problem.problem import Problem
 from poolsmith.schedule import across, lines, looped, scanned, streamed, unrolled
 from poolsmith.schedule.cost import MOST_INSTRUCTIONS
@@ -72,7 +73,7 @@ class Schedule:
 
 
 def task_of(problem: Problem, target: Target) -> Task:
-    return Task.whole(problem.axes, Weights.of(problem, target), target)
+    return Task.whole(problem.read_axes, Weights.of(problem, target), target)
 
 
 def candidates(task: Task) -> list[Strategy]:
@@ -94,7 +95,7 @@ def choose(
     Given `least_batch`, the schedule is the same for every batch of at least that.
     """
     batch = nominal_batch(problem, least_batch)
-    schedule = _choose(problem.with_batch(batch), target)
+    schedule = _choose(in_pairs(problem).with_batch(batch), target)
     return schedule, schedule.strategy.estimate.cycles * problem.batch / batch
 
 
@@ -103,7 +104,7 @@ def rivals(
 ) -> list[tuple[float, float, str]]:
     """Cycles, instructions and a description of the best tiling of each strategy that applies."""
     batch = nominal_batch(problem, least_batch)
-    task = task_of(problem.with_batch(batch), target)
+    task = task_of(in_pairs(problem).with_batch(batch), target)
     groups = itertools.groupby(candidates(task), type)
     best = (cheapest(group, MOST_INSTRUCTIONS, _CALL_CYCLES) for _, group in groups)
     scale = problem.batch / batch

@@ -8,7 +8,7 @@ from poolsmith.schedule.task import Task
 from poolsmith.target import CACHE_LINE
 
 #: Code that is longer compiles too slowly to be worth any speed.
-MOST_INSTRUCTIONS = 2200
+MOST_INSTRUCTIONS = 4800
 
 # Cycles, fitted to the timings of some 4,000 AVX-512 and AVX2 kernels on CNN-like shapes.
 _TILE, _LOOP, _SWEEP = 1.0, 1.7, 0.7

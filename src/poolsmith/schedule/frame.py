@@ -31,7 +31,7 @@ class Frame:
             self.buffers, source = fused.buffers, fused.source
             self.sink = Result(fused.result, problem, reducer, fused=fused)
         else:
-            x = Buffer("x", problem.source.storage)
+            x = Buffer("x", problem.numerics.loaded)
             y = Buffer("y", problem.result.format.storage, writable=True)
             indices = [Buffer("positions", problem.index_type, writable=True)] * bool(
                 problem.method.indices

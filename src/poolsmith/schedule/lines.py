@@ -75,7 +75,7 @@ def candidates(task: Task) -> Iterator[Lines]:
         return  # Such a line would be a copy of much of the input, for nothing.
     most_rows = max(1, capacity // (task.windows[axis].reach(side) * math.prod(inner)))
     copies = task.variants(axis, side)
-    allowance = MOST_INSTRUCTIONS / (2 * copies)
+    allowance = MOST_INSTRUCTIONS / (4 * copies)
     for bands in {ceil_div(height, most_rows), *[1] * (height <= 2 * most_rows)}:
         sides = (*(1,) * (axis - 1), ceil_div(height, bands), side, *inner)
         band = Band.typical(task, sides, allowance)

@@ -282,7 +282,7 @@ def candidates(task: Task) -> Iterator[Scanned]:
         window = task.windows[scanned]
         sides[scanned] = min(window.kernel // window.stride + 1, window.count)
     copies = task.variants(axis, sides[axis])
-    allowance = MOST_INSTRUCTIONS / (12 * copies)
+    allowance = MOST_INSTRUCTIONS / (24 * copies)
     strategy = Scanned(tuple(sides), axis, weights.lanes, Estimate(0, 0), scanned, allowance)
 
     band = strategy.typical_band(task)

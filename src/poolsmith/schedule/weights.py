@@ -42,7 +42,7 @@ class Weights:
     @staticmethod
     def of(problem: Problem, target: Target) -> "Weights":
         numerics, fusion = problem.numerics, problem.fusion
-        reducer, stored = build_reducer(numerics, target), numerics.source.storage
+        reducer, stored = build_reducer(numerics, target), numerics.loaded
         operands = [stored, *[numerics.position] * bool(numerics.method.indices)]
         loaded = [operand.format.storage for operand in fusion.at_taps] if fusion else []
         parts = [part.type for part in reducer.identity]

@@ -16,16 +16,11 @@ from poolsmith.api.dense import dispatcher
 from poolsmith.api.gradient import gradient_of_layout
 from poolsmith.api.unpooling import flat_indices
 from poolsmith.arrays.host import Array, torch_dtype
-from poolsmith.geometry.window import ceil_div
 from poolsmith.plan.layouts import dense_layout
 from poolsmith.problem.options import Adaptive, Narrow, Options
 from poolsmith.problem.windows import resolve_windows
 from poolsmith.runtime.launch import Layout
 from poolsmith.torch.geometry import Geometry, memory_format
-
-#: Where more windows than this hold each cell, scattering beats gathering along rows; with
-#: channels last, eight times as many.
-_MOST_GATHERED = 9
 
 # The handle of a library also finds the symbols of those that it is linked with.
 if _parallel := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
@@ -122,11 +117,6 @@ def spread(
     format: torch.memory_format,
 ) -> Tensor:
     """The gradient for an input of this shape and format."""
-    holders = math.prod(map(ceil_div, geometry.kernel, geometry.stride))
-    if indices is not None and holders > _MOST_GATHERED * (
-        1 if format is torch.contiguous_format else 8
-    ):
-        return scattered(upstream, indices, geometry, shape).contiguous(memory_format=format)
     given = [
         _array(each.contiguous(memory_format=format))
         for each in (upstream, indices)

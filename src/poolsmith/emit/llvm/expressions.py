@@ -28,6 +28,11 @@ _PMULHUW = {
     16: "llvm.x86.avx2.pmulhu.w",
     32: "llvm.x86.avx512.pmulhu.w.512",
 }
+_PMADDUBSW = {
+    8: "llvm.x86.ssse3.pmadd.ub.sw.128",
+    16: "llvm.x86.avx2.pmadd.ub.sw",
+    32: "llvm.x86.avx512.pmaddubs.w.512",
+}
 _COLUMN = {"int": 0, "uint": 1, "bool": 1, "float": 2}
 
 
@@ -101,6 +106,8 @@ def _compute(body: Body, expr: Expr) -> Value:
             return body.pure(type, f"icmp eq {_as_bits(body, args[0])}, -1")
         case "mul_high":
             return _multiply_high(body, *args)
+        case "sum_of_halves":
+            return _sum_of_halves(body, expr.args[0])
         case "min" | "max":
             return _extreme(body, expr.op, *args)
     instruction = _INSTRUCTIONS[expr.op][_COLUMN[args[0].type.kind]]
@@ -126,6 +133,23 @@ def _multiply_high(body: Body, a: Value, b: Value) -> Value:
     product = body.pure(wide, f"mul {_cast(body, a, wide)}, {_cast(body, b, wide).name}")
     high = body.pure(wide, f"lshr {product}, {constant(wide, [type.bits]).name}")
     return _cast(body, high, type)
+
+
+def _sum_of_halves(body: Body, pairs: Expr) -> Value:
+    type, half, target = pairs.type, pairs.type.bits // 2, body.target
+    # Plain x86-64 lacks the instruction.
+    if (
+        target.is_x86
+        and 16 < target.vector_bytes >= 2 * type.lanes
+        and half == 8
+        and type.lanes in _PMADDUBSW
+    ):
+        narrow = Type("uint", 8, 2 * type.lanes)
+        operands = [body.pure(narrow, f"bitcast {body.known[pairs]} to {type_name(narrow)}")]
+        # It multiplies unsigned bytes by signed ones.
+        operands.insert(type.kind == "uint", constant(narrow, [1]))
+        return body.pure(type, body.call(type_name(type), _PMADDUBSW[type.lanes], *operands))
+    return evaluate(body, (pairs >> half) + (pairs << half >> half))
 
 
 def _extreme(body: Body, op: str, a: Value, b: Value) -> Value:

@@ -4,8 +4,9 @@ A repeated call never leaves native code: it is looked up by fingerprint, its re
 through NumPy's C API, and its kernel runs.
 """
 
-from poolsmith.ir.expr import Expr, const, maximum, select
+from poolsmith.ir.expr import Expr, const, maximum, minimum, select
 from poolsmith.ir.stmt import Function
+from poolsmith.ir.types import I32, INDEX
 from poolsmith.runtime.native import objects
 from poolsmith.runtime.native.words import WORD, Launch, Native, Python
 from poolsmith.target import CACHE_LINE, Target
@@ -101,24 +102,31 @@ def _turn_careful(b: Native, python: Expr, record: Expr) -> Expr:
 
 
 def _run_kernel(target: Target) -> Function:
-    """Provide scratch and let go of the GIL. The result is the kernel's status, or `_FAILED`."""
+    """With scratch, without the GIL, and minding signals. It gives a status, or `_FAILED`."""
     b = Native("run_kernel", "python", "kernel", "launch", "buffers")
     python, kernel, launch, buffers = b.parameters
     scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
-    scratch, thread = b.variable("scratch", const(0)), b.variable("thread", const(0))
+    scratch = b.variable("scratch", const(0))
     status = b.variable("status", const(_FAILED))
     with b.when(scratch_bytes.ne(0)):
         b.assign(scratch, b.external("PyMem_RawMalloc", scratch_bytes + CACHE_LINE))
     with b.when(scratch_bytes.ne(0) & b.read(scratch).eq(0)):
         b.external("PyErr_NoMemory")
     with b.otherwise():
-        with b.when(b.get(launch, Launch.RELEASES_GIL).ne(0)):
-            b.assign(thread, b.external("PyEval_SaveThread"))
-        job = kernel, launch, buffers, _aligned(b.read(scratch))
-        with b.usual_float_mode(target):  # New workers inherit it.
-            b.assign(status, b.call("run", b.get(python, Python.TEAM), *job))
-        with b.when(b.read(thread).ne(0)):
-            b.external("PyEval_RestoreThread", b.read(thread))
+        done, items = b.variable("done", const(0)), b.get(launch, Launch.ITEMS)
+        with b.repeat() as more:
+            begin, thread = b.read(done), b.variable("thread", const(0))
+            b.assign(done, minimum(begin + b.get(launch, Launch.SLICE), items))
+            with b.when(b.get(launch, Launch.RELEASES_GIL).ne(0)):
+                b.assign(thread, b.external("PyEval_SaveThread"))
+            job = kernel, launch, buffers, _aligned(b.read(scratch)), begin, b.read(done)
+            with b.usual_float_mode(target):  # New workers inherit it.
+                b.assign(status, b.call("run", b.get(python, Python.TEAM), *job))
+            with b.when(b.read(thread).ne(0)):
+                b.external("PyEval_RestoreThread", b.read(thread))
+            with b.when(b.read(status).eq(0) & (b.read(done) < items)):
+                b.assign(status, b.external("PyErr_CheckSignals", returns=I32).cast(INDEX))
+            b.assign(more, b.read(status).eq(0) & (b.read(done) < items))
         with b.when(scratch_bytes.ne(0)):
             b.external("PyMem_RawFree", b.read(scratch))
     return b.returning(b.read(status))

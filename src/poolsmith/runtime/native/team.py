@@ -44,7 +44,7 @@ def _take_chunks() -> Function:
     fields = Team.KERNEL, Team.LAUNCH, Team.BUFFERS, Team.MEMBERS
     kernel, launch, buffers, members = (b.get(team, field) for field in fields)
     scratch = b.get(team, Team.SCRATCH) + number * b.get(launch, Launch.SCRATCH_BYTES)
-    chunk = b.let(ceil_div(b.get(launch, Launch.ITEMS) // members + 1, _CHUNKS_PER_MEMBER))
+    chunk = b.let(ceil_div(b.get(launch, Launch.SLICE) // members + 1, _CHUNKS_PER_MEMBER))
     with b.loop(number, number + members) as turn:
         seat = b.let(_seat(team, select(turn < members, turn, turn - members)))
         with b.repeat() as more:
@@ -138,15 +138,15 @@ def _with_own_workers(b: Native, team: Expr, launch: Expr, members: Expr) -> Non
 
 
 def _run() -> Function:
-    """Do all of a launch's items, and return the bitwise or of the kernel's statuses."""
-    b = Native("run", "team", "kernel", "launch", "buffers", "scratch")
-    team, kernel, launch, buffers, scratch = b.parameters
-    threads, items = b.get(launch, Launch.THREADS), b.get(launch, Launch.ITEMS)
+    """Do a range of a launch's items, and return the bitwise or of the kernel's statuses."""
+    b = Native("run", "team", "kernel", "launch", "buffers", "scratch", "begin", "end")
+    team, kernel, launch, buffers, scratch, begin, end = b.parameters
+    threads, items = b.get(launch, Launch.THREADS), end - begin
     status, busy = b.variable("status", const(0)), b.variable("busy", const(1))
     with b.when(threads > 1):
         b.assign(busy, b.atomic("exchange", team, Team.BUSY, 1))
     with b.when(b.read(busy).ne(0)):
-        b.assign(status, b.call(kernel, buffers, scratch, _extents(launch), 0, items))
+        b.assign(status, b.call(kernel, buffers, scratch, _extents(launch), begin, end))
     with b.otherwise():
         openmp, hired = b.get(team, Team.OPENMP), b.variable("members", threads)
         borrows = b.let(openmp.ne(0) & b.get(launch, Launch.BORROWS).ne(0))
@@ -157,8 +157,8 @@ def _run() -> Function:
         for field, value in enumerate(job, Team.KERNEL):
             b.set(team, field, value)
         with b.loop(0, members) as number:
-            b.set(_seat(team, number), Seat.NEXT_ITEM, items * number // members)
-            b.set(_seat(team, number), Seat.END_ITEM, items * (number + 1) // members)
+            b.set(_seat(team, number), Seat.NEXT_ITEM, begin + items * number // members)
+            b.set(_seat(team, number), Seat.END_ITEM, begin + items * (number + 1) // members)
         with b.when(borrows):
             b.do(openmp, b.get(team, Team.BORROWED_MAIN), team, 0, 0)
         with b.otherwise():

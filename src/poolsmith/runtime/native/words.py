@@ -28,6 +28,8 @@ class Launch(IntEnum):
     CAREFUL_CALLS = auto()
     BATCH = auto()
     ITEMS = auto()
+    #: How many of them run before the next look for a signal.
+    SLICE = auto()
     SCRATCH_BYTES = auto()
     THREADS = auto()
     #: The call is long enough to release the GIL for.

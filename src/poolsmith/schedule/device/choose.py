@@ -8,7 +8,7 @@ from poolsmith.ir.expr import const
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import I32
 from poolsmith.problem.problem import Problem
-from poolsmith.schedule import across, cost, looped, unrolled
+from poolsmith.schedule import across, looped, unrolled
 from poolsmith.schedule.choose import nominal_batch, task_of
 from poolsmith.schedule.device.cooperative import Cooperative, cooperative
 from poolsmith.schedule.device.grid import at_tile, fits_narrow, tile_count
@@ -19,7 +19,7 @@ from poolsmith.schedule.task import Task
 from poolsmith.target import Target
 
 #: A device's compiler optimises, and so takes far longer over each instruction than LLVM does here.
-_MOST_INSTRUCTIONS = 500
+_MOST_INSTRUCTIONS = 500, 2200
 #: Longer code must be this much faster.
 _WORTH_WAITING = 1.4
 #: A processor that runs a work-group as a loop does better with this many in each.
@@ -114,7 +114,7 @@ def _choose(problem: Problem, target: Target) -> DeviceSchedule:
 
 def _tiling(task: Task) -> Strategy:
     found = _candidates(task)
-    short, long = (cheapest(found, most) for most in (_MOST_INSTRUCTIONS, cost.MOST_INSTRUCTIONS))
+    short, long = (cheapest(found, most) for most in _MOST_INSTRUCTIONS)
     return long if short.estimate.cycles > _WORTH_WAITING * long.estimate.cycles else short
 
 
