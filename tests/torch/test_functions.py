@@ -210,3 +210,11 @@ def test_torch_gets_only_the_calls_that_it_would_finish_first(monkeypatch):
     small, large = (torch.randn(1, 4, side, side, requires_grad=True) for side in (8, 80))
     nodes = [type(ours.max_pool2d(x, 2).grad_fn).__name__ for x in (small, large)]
     assert nodes == ["MaxPool2DWithIndicesBackward0", "_PoolBackward"]
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("kind", ["max", "avg", "adaptive_max", "adaptive_avg"])
+def test_a_transposed_sequence_gives_the_strides_that_torch_gives(kind, trains):
+    x = torch.randn(2, 11, 5, requires_grad=trains).transpose(1, 2)
+    results = (getattr(module, f"{kind}_pool1d")(x, 3) for module in (ours, functional))
+    torch.testing.assert_close(*results, check_stride=True)

@@ -45,7 +45,7 @@ def _planned(options: Options, *layouts: Layout) -> Callable[..., Array]:
     """A function of arrays that have these layouts."""
     (program, constants), launch = _program(options, *layouts), dispatcher().launch
     windows = resolve_windows(options, layouts[0].shape)
-    taps = math.prod(window.kernel for window in windows.values() if window.is_regular)
+    taps = math.prod(window.kernel for window in windows.values())
     if options.op in ("max", "min") and options.clamp is None and taps >= _TAPS_TO_SCATTER:
         return _scattering(options, windows, *layouts)
     plan = Plan(program, None, None)

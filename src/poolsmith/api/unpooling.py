@@ -32,7 +32,8 @@ def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_window
     windows, plan = _planned(layouts, knows_windows, input_size, tuple(options))
     named = _from_tap_numbers(indices, windows) if indices.dtype.kind == "u" else indices
     result, stray = plan.run(dispatcher().launch, y, named)
-    _check_index(stray, windows)
+    if stray != -1:
+        _check_index(stray, windows)
     return result
 
 
@@ -106,7 +107,8 @@ def flat_indices(indices: Array, windows: dict[int, Window]) -> Array:
 
 
 def _check_index(index: int, windows: dict[int, Window]) -> None:
-    if not -1 <= index < (cells := math.prod(window.size for window in windows.values())):
+    cells = math.prod(window.size for window in windows.values())
+    if not -1 <= index < cells:
         raise bad_value("indices", index, f"must be -1 or lie in [0, {cells})")
 
 

@@ -16,6 +16,11 @@ def pool(x: Tensor, geometry: Geometry, return_indices: bool = False) -> Any:
         # As torch's own 3-D operators do, but for one.
         x = x.float() if x.is_floating_point() and not (return_indices and geometry.stride) else x
     trains = x.requires_grad and torch.is_grad_enabled()
+    is_bare_max = geometry.op == "max" and geometry.stride and not (trains or return_indices)
+    if len(geometry.kernel) == 1 and x.dim() == 3 and not (is_bare_max or x.is_contiguous()):
+        # torch pools these as one row of an image, and so keeps their channels last.
+        pooled = pool(x.unsqueeze(2), geometry.on_one_row(), return_indices)
+        return tuple(each.squeeze(2) for each in pooled) if return_indices else pooled.squeeze(2)
     indices = "flat" if return_indices else "compact" if trains and geometry.op == "max" else ""
     if torch.compiler.is_compiling():
         results = _pool_operator(x, indices, *geometry)

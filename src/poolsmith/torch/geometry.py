@@ -24,6 +24,12 @@ class Geometry(NamedTuple):
     count_include_pad: bool = False
     divisor: int | None = None
 
+    def on_one_row(self) -> "Geometry":
+        firsts = {"kernel": 1, "stride": 1, "padding": 0, "dilation": 1}
+        given = (name for name in firsts if getattr(self, name))
+        changes: Any = {name: (firsts[name], *getattr(self, name)) for name in given}
+        return self._replace(**changes)
+
     def by_torch(self, x: Tensor, return_indices: bool = False) -> Any:
         name = f"{'adaptive_' * (not self.stride)}{self.op}_pool{len(self.kernel)}d"
         name += "_with_indices" * return_indices

@@ -60,7 +60,7 @@ def _if_worthwhile(
         k / s for k, s in zip(found.kernel, found.stride, strict=False)
     )
     is_mean = found.op == "avg" and not found.stride and max(found.kernel) == 1
-    in_vectors = is_mean or (not is_first and len(found.kernel) > 1)
+    in_vectors = is_mean or not is_first
     return found if taps >= _SLIGHT_TAPS * _IN_VECTORS**in_vectors * _IN_TRAINING**trains else None
 
 
