@@ -19,6 +19,7 @@ from poolsmith.schedule.nest import Span
 from poolsmith.schedule.source import Site
 
 BLOCK = 64
+_MOST_SPELLED_OUT = 8
 
 T = TypeVar("T")
 
@@ -79,7 +80,15 @@ class TapWalk(ABC, Generic[T]):
         def at(tap: Expr) -> T:
             return self.windows(outer, term, site.at(axis, start + tap * window.dilation))
 
-        return self.taps(*self.tap_range(window, span), window.kernel, at)
+        first, stop = self.tap_range(window, span)
+        is_innermost = not any(each.window.pools for each, _ in outer)
+        if is_innermost and not window.is_regular and window.kernel <= _MOST_SPELLED_OUT:
+            return self.bin(window.kernel - 1, stop, at)
+        return self.taps(first, stop, window.kernel, at)
+
+    def bin(self, least: int, stop: Expr, term: Callable[[Expr], T]) -> T:
+        """Fold a few taps from the first, of which there are `least` or one more."""
+        return self.loop(const(0), stop, term)
 
 
 class InRegisters(TapWalk[list[State]]):
@@ -91,6 +100,15 @@ class InRegisters(TapWalk[list[State]]):
         totals = _Totals(self)
         with self.b.loop(first, stop, "tap") as tap:
             totals.add(term(tap))
+        return totals.read()
+
+    def bin(self, least: int, stop: Expr, term: Callable[[Expr], list[State]]) -> list[State]:
+        # A loop this short would cost more than its body.
+        totals = _Totals(self)
+        for tap in range(least):
+            totals.add(term(const(tap)))
+        with self.b.when(stop > least):
+            totals.add(term(const(least)))
         return totals.read()
 
     def in_order(
