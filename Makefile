@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 # Kernel tests run again for each narrower vector unit that this machine can run code for.
 NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint bench soak gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/photo.py build/demo.png
@@ -24,6 +24,10 @@ lint: .venv/lint.installed
 
 bench: .venv/bench.installed .venv/pocl.ready .venv/openvino.installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# 21,000 random problems on the widest vectors, and the abuse tests at full size.
+soak: .venv/test.installed .venv/pocl.ready
+	SOAK_COUNT=$${SOAK_COUNT:-21000} $(PYTEST) tests/test_soak.py tests/runtime/test_abuse.py
 
 # On a machine that has an NVIDIA GPU.
 gpu: .venv/gpu.installed

@@ -32,7 +32,7 @@ def _private_kernel_cache():
 def python():
     """Runs a script in a new process, with `np` and `ps` imported, and returns what it printed."""
 
-    def run(script, **environment):
+    def run(script, seconds=120, **environment):
         source = "import numpy as np, poolsmith as ps\n" + textwrap.dedent(script)
         done = subprocess.run(
             [
@@ -47,7 +47,7 @@ def python():
             env=os.environ | {name: str(value) for name, value in environment.items()},
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=seconds,
         )
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout.strip()

@@ -21,7 +21,7 @@ class Problems(Trees):
             layout["order"] = self.rng.permutation(rank).tolist()
             layout["steps"] = [self.pick([1, 1, -1, 2]) for _ in shape]
             layout["gaps"] = [self.pick([0, 0, 3]) for _ in shape]
-        x, _ = support.laid_out(shape, dtype, **layout)
+        x, _ = support.laid_out(shape, dtype, at_end=bool(sum(shape) % 2), **layout)
         x[...] = support.sample(shape, dtype, self.between(0, 99), self.pick(special))
         return x, self.rng.permutation(rank)[: self.pick([1, 2, 2, 3])].tolist()
 
@@ -52,7 +52,7 @@ class Problems(Trees):
     def operator(op, geometry, **options):
         return (ps.Pool if "kernel" in geometry else ps.Pool.adaptive)(op, **geometry, **options)
 
-    def values(self):
+    def pooling(self):
         x, axes = self.array(support.DTYPES + [np.float32, np.uint8, np.float16] * 3)
         geometry, is_float = self.geometry(x, axes), oracle.is_float(x.dtype)
         op = self.pick(["max", "min", "sum"] + ["avg", "avg"] * (x.dtype != bool))
@@ -63,6 +63,10 @@ class Problems(Trees):
             options["nan"] = self.pick(["propagate", "propagate", "skip"])
         if self.rng.random() < 0.2:
             options["dtype"] = self.pick(support.INTEGERS + support.FLOATS * (x.itemsize <= 2))
+        return x, op, geometry, options
+
+    def values(self):
+        x, op, geometry, options = self.pooling()
         expected = oracle.pool(x, op, **{"kernel": "adaptive"} | geometry, **options)
         support.assert_same(
             self.on.get(self.operator(op, geometry, **options)(self.on.put(x))), expected
@@ -75,7 +79,7 @@ class Problems(Trees):
         operator, on = self.operator(op, geometry, return_indices=kind), self.on
         values, indices = operator(on.put(x))
         expected = oracle.indices(x, op, **{"kernel": "adaptive"} | geometry, kind=kind)
-        support.assert_same(on.get(values), operator(x)[0])
+        support.assert_same(on.get(values), oracle.pool(x, op, **{"kernel": "adaptive"} | geometry))
         support.assert_same(on.get(indices), expected.astype(on.get(indices).dtype))
         # Other values than those that were pooled show which of two like indices won.
         others, sizes = support.sample(expected.shape, x.dtype, 1), [x.shape[i] for i in axes]

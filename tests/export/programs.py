@@ -1,11 +1,15 @@
 """Builds exported code into a program that reads each function's inputs and writes its results."""
 
+import platform
+import re
 import subprocess
 
 import numpy as np
 
 from poolsmith.emit.c.dialects import C99, RUST
 from poolsmith.emit.c.text import Body
+from poolsmith.export import c, objects, rust
+from poolsmith.files import write_files
 from tests import support
 
 BATCH = 3
@@ -81,3 +85,48 @@ def check_output(printed, expected):
             support.assert_same(found, wanted, f"function {number}")
             start += wanted.nbytes
     assert start == len(printed)
+
+
+def undefined(tool, file, folder):
+    return set(re.findall(r"U (\S+)", run(tool, "-u", file, folder=folder).decode()))
+
+
+def run_linked(folder, found, *build, prefix=()):
+    (folder / "main.c").write_text(c_main(found.layers))
+    run(*build, "main.c", "-o", "main", folder=folder)
+    check_output(run(*prefix, "./main", folder=folder, given=found.input_bytes), found.expected)
+
+
+def check_c(folder, found, flags=("-O2", *STRICT, *SANITIZED)):
+    support.require(["gcc"])
+    write_files(folder, c.sources("pools", found.layers), False)
+    run_linked(folder, found, "gcc", *flags, "pools.c")
+
+
+def check_rust(folder, found):
+    support.require(["cargo"])
+    write_files(folder, rust.crate("pools", found.layers), False)
+    (folder / "src" / "main.rs").write_text(rust_main(found.layers))
+    # Not optimised, so that an overflow or a stray subscript panics.
+    printed = run("cargo", "run", "--offline", folder=folder, given=found.input_bytes)
+    check_output(printed, found.expected)
+
+
+def check_object(folder, found, machine=None, cpu=None):
+    is_foreign = machine not in (None, platform.machine())
+    tools, prefix = (f"{machine}-linux-gnu-", [f"qemu-{machine}"]) if is_foreign else ("", [])
+    support.require([f"{tools}gcc", *prefix])
+    triple = machine and f"{machine}-unknown-linux-gnu"
+    write_files(folder, objects.library("pools", found.layers, triple, cpu), False)
+    assert not undefined(f"{tools}nm", "pools.o", folder)
+    link = ["-static"] if is_foreign else SANITIZED
+    run_linked(
+        folder,
+        found,
+        f"{tools}gcc",
+        *STRICT,
+        *link,
+        "-Wl,--fatal-warnings",
+        "pools.o",
+        prefix=prefix,
+    )

@@ -1,7 +1,6 @@
 """Every target's code is compiled, run, and compared with the oracle."""
 
 import json
-import platform
 import re
 from functools import cache
 
@@ -10,25 +9,17 @@ import pytest
 
 import poolsmith as ps
 from benchmarks import cpp
-from poolsmith.export import c, devices, objects, rust
+from poolsmith.export import c, devices
 from poolsmith.files import write_files
 from tests import support
 from tests.devices import backends
 from tests.export import programs
-from tests.export.programs import BATCH, SANITIZED, STRICT, run
+from tests.export.programs import BATCH, SANITIZED, STRICT, run, undefined
 from tests.export.samples import samples
 
 #: GCC 12 at -O3 gets the last two wrong if their totals are signed.
 many = cache(lambda: samples([*range(60), 260, 434]))
 few = cache(lambda: samples(range(8), special=False))
-
-
-def run_linked(folder, found, *build, prefix=()):
-    (folder / "main.c").write_text(programs.c_main(found.layers))
-    run(*build, "main.c", "-o", "main", folder=folder)
-    programs.check_output(
-        run(*prefix, "./main", folder=folder, given=found.input_bytes), found.expected
-    )
 
 
 @pytest.mark.parametrize(
@@ -37,13 +28,7 @@ def run_linked(folder, found, *build, prefix=()):
     ids=["sanitized", "fast"],
 )
 def test_c(tmp_path, flags):
-    support.require(["gcc"])
-    write_files(tmp_path, c.sources("pools", many().layers), False)
-    run_linked(tmp_path, many(), "gcc", *flags, "pools.c")
-
-
-def undefined(tool, file, folder):
-    return set(re.findall(r"U (\S+)", run(tool, "-u", file, folder=folder).decode()))
+    programs.check_c(tmp_path, many(), flags)
 
 
 def built_for_cortex_m4(folder):
@@ -73,13 +58,10 @@ def test_integer_pooling_uses_no_floats(tmp_path, op, compat):
 
 
 def test_rust(tmp_path):
-    support.require(["cargo", "cargo-clippy"])
-    write_files(tmp_path, rust.crate("pools", many().layers), False)
+    support.require(["cargo-clippy"])
+    programs.check_rust(tmp_path, many())
+    (tmp_path / "src" / "main.rs").unlink()
     run("cargo", "clippy", "--offline", "--all-targets", "--", "-D", "warnings", folder=tmp_path)
-    (tmp_path / "src" / "main.rs").write_text(programs.rust_main(many().layers))
-    # Not optimised, so that an overflow or a stray subscript panics.
-    printed = run("cargo", "run", "--offline", folder=tmp_path, given=many().input_bytes)
-    programs.check_output(printed, many().expected)
     assert (
         f"{len(many().layers)} passed"
         in run("cargo", "test", "--offline", folder=tmp_path).decode()
@@ -90,23 +72,7 @@ def test_rust(tmp_path):
     ("machine", "cpu"), [("x86_64", "x86-64"), ("aarch64", "cortex-a72"), (None, None)]
 )
 def test_objects(tmp_path, machine, cpu):
-    is_foreign = machine not in (None, platform.machine())
-    tools, prefix = (f"{machine}-linux-gnu-", [f"qemu-{machine}"]) if is_foreign else ("", [])
-    support.require([f"{tools}gcc", *prefix])
-    triple = machine and f"{machine}-unknown-linux-gnu"
-    write_files(tmp_path, objects.library("pools", many().layers, triple, cpu), False)
-    assert not undefined(f"{tools}nm", "pools.o", tmp_path)
-    link = ["-static"] if is_foreign else SANITIZED
-    run_linked(
-        tmp_path,
-        many(),
-        f"{tools}gcc",
-        *STRICT,
-        *link,
-        "-Wl,--fatal-warnings",
-        "pools.o",
-        prefix=prefix,
-    )
+    programs.check_object(tmp_path, many(), machine, cpu)
 
 
 def launches(files):

@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import poolsmith as ps
+from benchmarks import cpp
 from poolsmith.fixed import OVERFLOWS, ROUNDINGS
 
 GOLDEN = json.loads(Path(__file__).with_name("sparsepixels_golden.json").read_text())
+#: hls4ml builds its projects as C++11.
+WARNINGS = "-std=c++11", "-Wall", "-Werror", "-Wno-unknown-pragmas"
 
 
 def types_of(case):
@@ -61,3 +64,25 @@ def random_dense_layer(rng):
         options["padding"] = [rng.integers(0, k, 2).tolist() for k in kernel]
         options["count_pad"] = bool(rng.random() < 0.3)
     return shape, options | random_types(rng) | {"io_type": io_type}
+
+
+def check_dense_designs(folder, seeds):
+    cases, prelude, bodies = [], '#include "ap_fixed.h"\n#include "nnet_types.h"\n', []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        shape, options = random_dense_layer(rng)
+        if options["io_type"] == "io_stream" and options["kernel"] and seed % 2:
+            options["stride"] = 2
+        x = random_values(rng, (6, *shape), options["data"])
+        cases.append((x, ps.hls4ml.dense_pool(x, **options), options))
+        options.pop("layout", None)
+        design = ps.hls4ml.emit_dense(
+            folder, input_shape=shape, events=x, name=f"layer{seed}", **options
+        )
+        prelude += f'#include "{design.files[0]}"\n'
+        bodies.append(cpp.streamed(f"layer{seed}_stream", shape, options))
+    for (x, expected, options), run in zip(
+        cases, cpp.library(folder, prelude, bodies, *WARNINGS), strict=True
+    ):
+        run(len(x), x, result := np.full(expected.shape, np.nan))
+        np.testing.assert_array_equal(result, expected, str(options))

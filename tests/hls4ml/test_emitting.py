@@ -5,11 +5,16 @@ import pytest
 
 import poolsmith as ps
 from benchmarks import cpp
-from tests.hls4ml.samples import GOLDEN, random_dense_layer, random_types, random_values, types_of
+from tests.hls4ml.samples import (
+    GOLDEN,
+    WARNINGS,
+    check_dense_designs,
+    random_types,
+    random_values,
+    types_of,
+)
 
 TYPES = {"data": "ap_fixed<16,6>", "accum": "ap_fixed<18,8>"}
-#: hls4ml builds its projects as C++11.
-WARNINGS = "-std=c++11", "-Wall", "-Werror", "-Wno-unknown-pragmas"
 
 
 @pytest.mark.usefixtures("compiler")
@@ -95,25 +100,7 @@ def test_a_layer_without_a_header_does_not_compile(tmp_path):
 
 @pytest.mark.usefixtures("compiler")
 def test_line_buffers_equal_the_model_on_streams_of_hls4ml(tmp_path):
-    cases, prelude, bodies = [], '#include "ap_fixed.h"\n#include "nnet_types.h"\n', []
-    for seed in range(100, 160):
-        rng = np.random.default_rng(seed)
-        shape, options = random_dense_layer(rng)
-        if options["io_type"] == "io_stream" and options["kernel"] and seed % 2:
-            options["stride"] = 2
-        x = random_values(rng, (6, *shape), options["data"])
-        cases.append((x, ps.hls4ml.dense_pool(x, **options), options))
-        options.pop("layout", None)
-        design = ps.hls4ml.emit_dense(
-            tmp_path, input_shape=shape, events=x, name=f"layer{seed}", **options
-        )
-        prelude += f'#include "{design.files[0]}"\n'
-        bodies.append(cpp.streamed(f"layer{seed}_stream", shape, options))
-    for (x, expected, options), run in zip(
-        cases, cpp.library(tmp_path, prelude, bodies, *WARNINGS), strict=True
-    ):
-        run(len(x), x, result := np.full(expected.shape, np.nan))
-        np.testing.assert_array_equal(result, expected, str(options))
+    check_dense_designs(tmp_path, range(100, 160))
 
 
 def test_slots_are_compared_once_for_all_channels(tmp_path):

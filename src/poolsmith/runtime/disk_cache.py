@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import stat
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,10 @@ class DiskCache:
     def get(self, key: str) -> bytes | None:
         path = self._path(key)
         try:
-            with path.open("rb") as file:
+            # Opening a pipe would otherwise wait for a writer.
+            with open(
+                path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)
+            ) as file:
                 status = os.fstat(file.fileno())
                 if not _is_private(status) or status.st_size > self.most_bytes:
                     return None
@@ -75,4 +79,8 @@ def _digest(key: str, code: bytes) -> bytes:
 
 def _is_private(status: os.stat_result) -> bool:
     """An entry is code that will run, so nobody else may have written it."""
-    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+    return (
+        stat.S_ISREG(status.st_mode)
+        and status.st_uid == os.geteuid()
+        and not status.st_mode & 0o022
+    )
