@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from poolsmith.schedule.lanes import outer_sum
 from poolsmith.schedule.task import Task
 from poolsmith.target import CACHE_LINE
 
@@ -30,7 +33,9 @@ _REFETCHED = 0.75
 #: The share of the lesser of computing and waiting that the greater does not hide.
 _NOT_HIDDEN = 0.45
 #: The longest code has to be this much faster than the shortest.
-_COMPILE_TIME_PENALTY = 0.17
+_COMPILE_TIME_PENALTY = 0.37
+#: Lines a page apart share a set of that cache. Each doubling beyond its ways adds to their price.
+_PAGE, _WAYS, _EVICTED = 4096, 9, 0.5
 
 
 class Estimate(NamedTuple):
@@ -126,6 +131,15 @@ class Tally:
             price += self._crowding()
         written = math.prod(sides) * weights.out_bytes
         self._waiting += lines * price + written * _LINE_WRITTEN / CACHE_LINE
+
+    def conflicts(self, lane_axis: int) -> None:
+        """For a tile that reads all of its rows side by side."""
+        task, itemsize = self._task, self._weights.in_bytes // max(1, self._weights.sweeps)
+        axes = zip(task.windows, self._sides, task.in_strides[:lane_axis], strict=False)
+        # Offsets within a page repeat, so a long side need not be listed.
+        steps = [np.arange(min(w.size, w.reach(n), 64)) * (s * itemsize % _PAGE) for w, n, s in axes]
+        sharing = np.bincount(outer_sum(steps) % _PAGE // CACHE_LINE).max()
+        self._waiting *= 1 + _EVICTED * math.log2(max(1, sharing / _WAYS))
 
     def _crowding(self) -> float:
         """What a line from main memory costs more, when a tile asks for many at once."""

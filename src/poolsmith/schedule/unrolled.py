@@ -253,4 +253,5 @@ def _estimate(task: Task, sides: tuple[int, ...], lane_axis: int, lanes: int) ->
     tally.spills(live)
     copies = math.prod(task.variants(i, sides[i]) for i in task.pooled)
     tally.traffic(streams=2 if lane_axis < len(sides) - 1 and len(task.pooled) > 1 else None)
+    tally.conflicts(lane_axis)
     return tally.total(copies)
