@@ -13,16 +13,18 @@ from poolsmith.target import CACHE_LINE
 #: Code that is longer compiles too slowly to be worth any speed.
 MOST_INSTRUCTIONS = 4800
 
-# Cycles, fitted to the timings of some 4,000 AVX-512 and AVX2 kernels on CNN-like shapes.
-_TILE, _LOOP, _SWEEP = 1.0, 1.7, 0.7
-_LOAD, _ALIGNED_LOAD, _STORE, _SPILL = 0.65, 0.48, 0.9, 0.15
+# Cycles, fitted to the timings of some 8,000 AVX-512 and AVX2 kernels on CNN-like shapes.
+_TILE, _LOOP, _SWEEP = 2.2, 1.7, 0.7
+_LOAD, _ALIGNED_LOAD, _STORE, _SPILL = 0.65, 0.38, 0.9, 0.06
 _ARITHMETIC, _MASK, _SHUFFLE = 0.17, 0.25, 0.24
 #: On top of a shuffle, for each source beyond two: every such step loads indices of its own.
 _IRREGULAR_SHUFFLE = 0.55
 #: For each cache line: read as one stream, read among several, and written.
 _LINE_IN_ORDER, _LINE, _LINE_WRITTEN = 0.7, 1.3, 0.75
 #: On top of that, when a loop's step is longer than prefetchers follow.
-_LONG_STEP, _LONG_STEP_BYTES = 1.25, 1024
+_LONG_STEP, _LONG_STEP_BYTES = 2.5, 1024
+#: And for each halving of the runs in which a tile reads.
+_SHORT_RUN, _SHORT_RUN_BYTES = 0.27, 256
 #: From main memory, so many lines and rows of a tile come at full speed; then each doubling of the
 #: lines, and each further row, adds to the price.
 _LINES_IN_FLIGHT, _ROWS_IN_FLIGHT = 32, 8
@@ -34,7 +36,7 @@ _REFETCHED = 0.75
 _NOT_HIDDEN = 0.45
 #: The longest code has to be this much faster than the shortest.
 _COMPILE_TIME_PENALTY = 0.37
-#: Lines a page apart share a set of that cache. Each doubling beyond its ways adds to their price.
+#: Lines a page apart share a set of that cache. Each doubling beyond its ways adds to a price.
 _PAGE, _WAYS, _EVICTED = 4096, 9, 0.5
 
 
@@ -126,6 +128,10 @@ class Tally:
         price = _LINE_IN_ORDER if (streams or rows) <= 1 else _LINE
         if (step or 0) > _LONG_STEP_BYTES:
             price += _LONG_STEP
+        if rows > 1 and weights.in_bytes:
+            price += _SHORT_RUN * math.log2(
+                max(1, _SHORT_RUN_BYTES / max(1, run * weights.in_bytes))
+            )
         lines = fresh * weights.in_bytes / CACHE_LINE
         if step and task.is_far and not (paced and task.band_rows(sides)):
             price += self._crowding()
@@ -137,9 +143,12 @@ class Tally:
         task, itemsize = self._task, self._weights.in_bytes // max(1, self._weights.sweeps)
         axes = zip(task.windows, self._sides, task.in_strides[:lane_axis], strict=False)
         # Offsets within a page repeat, so a long side need not be listed.
-        steps = [np.arange(min(w.size, w.reach(n), 64)) * (s * itemsize % _PAGE) for w, n, s in axes]
+        steps = [
+            np.arange(min(w.size, w.reach(n), 64)) * (s * itemsize % _PAGE) for w, n, s in axes
+        ]
         sharing = np.bincount(outer_sum(steps) % _PAGE // CACHE_LINE).max()
-        self._waiting *= 1 + _EVICTED * math.log2(max(1, sharing / _WAYS))
+        evicted = 1 + _EVICTED * math.log2(max(1, sharing / _WAYS))
+        self._waiting, self._computing = self._waiting * evicted, self._computing * evicted
 
     def _crowding(self) -> float:
         """What a line from main memory costs more, when a tile asks for many at once."""
