@@ -56,6 +56,7 @@ OPERATORS = [
     ps.Pool("min", 3, 2, 1),
     ps.Pool("max", (2, 3), (3, 1), [(3, 0), 1], (2, 3), ceil_mode=True),
     ps.Pool("min", 5, 1, 2),
+    ps.Pool("lp", (6, 3), 1, 1),
     ps.Pool("max", 5, 2, 4, 2, pad_mode="wrap"),
     ps.Pool("sum", 3, 4, "same", 2),
     ps.Pool("sum", 2, output_size=(2, 6)),

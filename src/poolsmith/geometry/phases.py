@@ -65,3 +65,18 @@ def _changes(window: Window) -> list[int]:
         cells += [window.position(0, tap) + after for tap in taps for after in (0, 1)]
     end = min(window.stride, window.size)
     return sorted({0, end, *(min(cell % window.stride, end) for cell in cells)})
+
+
+def border_apart(phases: Phases) -> list[Phases]:
+    """The same, with the windows that are clipped at either end apart from those between."""
+    offsets, period, first, window = phases
+    inside = window.interior
+    parts = filter(None, (range(inside.start), inside, range(inside.stop, window.count)))
+    found = []
+    for part in parts:
+        if not inside or not (cropped := window.cropped(part)):
+            return [phases]
+        shift = part.start * period
+        moved = range(offsets.start + shift, offsets.stop + shift)
+        found.append(Phases(moved, period, first + cropped[0], cropped[1]))
+    return found

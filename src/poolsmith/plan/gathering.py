@@ -1,16 +1,19 @@
 """The problems for a gradient: one stride-1 pooling for each phase of the strides."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from poolsmith.arithmetic.reducer import Method
-from poolsmith.geometry.phases import transposed
+from poolsmith.geometry.phases import border_apart, transposed
 from poolsmith.geometry.window import Window
 from poolsmith.graph.nodes import Step
 from poolsmith.problem.fusion import Fusion
 from poolsmith.problem.problem import Access, Axis, Problem
 from poolsmith.problem.spec import Spec
+
+_MOST_UNROLLED_TAPS, _ENOUGH_CHANNELS = 16, 8
 
 
 def phase_problems(
@@ -18,7 +21,16 @@ def phase_problems(
 ) -> Iterator[tuple[Problem, list[int]]]:
     """Each with its starts. The axes have the pooling's windows, and the gradient's strides."""
     forward, _, divisor = gather.detail
-    for chosen in itertools.product(*(transposed(axis.window.normalised()) for axis in axes)):
+    phases = [transposed(axis.window.normalised()) for axis in axes]
+    taps = math.prod(max((each.window.kernel for each in along), default=0) for along in phases)
+    channels = 1
+    for row in reversed(order) if fusion.anchors and taps > _MOST_UNROLLED_TAPS else ():
+        if axes[row].window.pools and channels < _ENOUGH_CHANNELS:
+            # These taps are folded in order, by a loop, whose lanes must all be clipped alike.
+            phases[row] = [part for each in phases[row] for part in border_apart(each)]
+            break
+        channels *= axes[row].window.size
+    for chosen in itertools.product(*phases):
         split, moved = [], list(starts)
         for axis, (offsets, period, first, window) in zip(axes, chosen, strict=True):
             at_outputs = tuple(period * stride for stride in axis.at_outputs)

@@ -10,7 +10,7 @@ from poolsmith.schedule.lanes import Flags, Ints, cover, distinct, locate, permu
 from poolsmith.target import CACHE_LINE, Target
 
 #: How far prefetching runs ahead: in all, and at least for each of several streams.
-_AHEAD_BYTES, _LEAST_AHEAD_BYTES = 4096, 1024
+AHEAD_BYTES, _LEAST_AHEAD_BYTES = 4096, 1024
 _SHORT_ROW_BYTES = 4096
 
 
@@ -103,5 +103,5 @@ def _usual_distance(ascending: Ints) -> int:
     widest = int(gaps.max(initial=0))
     if widest <= _SHORT_ROW_BYTES:
         # Along short rows it would land in the tile's next row, so it goes to the rows below.
-        return max(_AHEAD_BYTES, span + widest)
-    return max(_AHEAD_BYTES // (1 + int((gaps > _SHORT_ROW_BYTES).sum())), _LEAST_AHEAD_BYTES)
+        return max(AHEAD_BYTES, span + widest)
+    return max(AHEAD_BYTES // (1 + int((gaps > _SHORT_ROW_BYTES).sum())), _LEAST_AHEAD_BYTES)

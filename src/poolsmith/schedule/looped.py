@@ -6,7 +6,7 @@ strategy always applies. Lanes run along axes that are never clipped: channels, 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from poolsmith.arithmetic.reducer import State
 from poolsmith.ir.builder import Builder
 from poolsmith.schedule.cost import Tally
 from poolsmith.schedule.lanes import Ints, count_vectors
+from poolsmith.schedule.loads import AHEAD_BYTES
 from poolsmith.schedule.nest import Tile
 from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import InRegisters
 from poolsmith.schedule.task import Task
+from poolsmith.target import CACHE_LINE
 
 #: Independent accumulators that it takes to hide the latency of combining.
 ENOUGH_CHAINS = 4
@@ -40,9 +42,17 @@ class Looped(Strategy):
         present = np.hstack([o[:, c.live] for o, c in zip(offsets, outputs, strict=True)])
         positions = [cells.offsets(task.position_steps) for cells in outputs]
         anchors = [tuple(map(b.let, stage.anchors(tile, cells))) for cells in outputs]
+        source, run = stage.source, math.prod(self.sides)
+        run_bytes = run * task.weights.in_bytes
+        if not task.pooled or run_bytes < CACHE_LINE:
+            source = replace(source, distant=None)
+        elif task.windows[task.pooled[0]].most_taps * run_bytes > 4 * AHEAD_BYTES:
+            # The next tile is too far off, so the later taps of this one are fetched.
+            source = replace(source, next_read=task.taps_ahead(run))
 
         def term(site: Site) -> list[State]:
-            reader = Reader(stage.source, site, present, self.lanes, task.target)
+            reader = Reader(source, site, present, self.lanes, task.target)
+            reader.prefetches(present).write(b)
             reads = zip(offsets, outputs, positions, anchors, strict=True)
             return [reader.read(at, c.live, where, anchors=given) for at, c, where, given in reads]
 

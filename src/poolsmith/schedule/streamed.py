@@ -6,7 +6,7 @@ memory, which prefetchers follow far better than a walk down one block of channe
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ from poolsmith.schedule.taps import TapWalk, loop_depth
 from poolsmith.schedule.task import Task
 
 _TOTALS_BYTES = 16 << 10
-_LEAST_SWEEP_BYTES = 1 << 10
+_LEAST_SWEEP_BYTES = 4 << 10
 _BYTES_PER_THREAD = 512 << 10
 _UNROLL = 4
 #: Fitted, as the other prices are. Memory idles while totals are cleared and merged.
@@ -65,11 +65,14 @@ class Streamed(Strategy):
         task, channels, lanes = stage.task, tile[-1], self.lanes
         walk = _InScratch(b, stage, self, channels)
         offsets, live = task.stream_strides[:, -1:] * np.arange(lanes), np.ones(lanes, np.bool_)
+        source = replace(stage.source, next_read=task.taps_ahead(channels.size))
 
         def term(site: Site) -> Sweep:
             def read(vector: _Vector) -> State:
                 moved = site.moved(task.axes[-1], vector.start)
-                return Reader(stage.source, moved, offsets, lanes, task.target).read(offsets, live)
+                reader = Reader(source, moved, offsets, lanes, task.target)
+                reader.prefetches(offsets).write(b)
+                return reader.read(offsets, live)
 
             return read
 

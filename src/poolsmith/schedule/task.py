@@ -11,6 +11,7 @@ from poolsmith.geometry.blocks import count_runs
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.problem.problem import Axis
 from poolsmith.schedule.lanes import Ints, count_vectors, power_of_two
+from poolsmith.schedule.loads import AHEAD_BYTES
 from poolsmith.schedule.weights import Weights
 from poolsmith.target import Target
 
@@ -112,6 +113,12 @@ class Task:
         pitch *= self.weights.in_bytes
         fits = _LONG_ROW_BYTES <= pitch <= _MOST_BAND_BYTES // rows
         return rows if rows > 1 and is_dense and is_alike and is_part and fits else 0
+
+    def taps_ahead(self, elements: int) -> list[int]:
+        """Where in each stream to prefetch, in a loop that reads so many elements at each tap."""
+        taps = ceil_div(AHEAD_BYTES, elements * max(1, self.weights.in_bytes))
+        axis = self.pooled[0]
+        return [a.stride * self.windows[axis].dilation * taps for a in self.axes[axis].accesses]
 
     def tiles(self, sides: Sequence[int]) -> int:
         return math.prod(map(ceil_div, self.sizes, sides))
