@@ -35,12 +35,14 @@ def assert_right_between_guards(x, op, geometry, **options):
         support.assert_same(ps.adaptive_pool(x, op, **geometry, **options), expected)
 
 
+@pytest.mark.kernels
 @seeds(38)
 def test_values(seed):
     x, op, geometry, options = Problems(seed, None).pooling()
     assert_right_between_guards(x, op, geometry, **options)
 
 
+@pytest.mark.kernels
 @seeds(14)
 def test_long_windows(seed):
     draw = Problems(seed, None)
@@ -72,16 +74,19 @@ def test_long_windows(seed):
         assert_right_between_guards(x, op, geometry)
 
 
+@pytest.mark.kernels
 @seeds(12)
 def test_indices(seed):
     Problems(seed, backends.Cpu(None)).indices()
 
 
+@pytest.mark.kernels
 @seeds(10)
 def test_expressions(seed):
     Problems(seed, backends.Cpu(None)).expression()
 
 
+@pytest.mark.kernels
 @seeds(8)
 def test_sparse(seed):
     check_random_problem(seed)

@@ -146,7 +146,7 @@ class Tally:
         steps = [
             np.arange(min(w.size, w.reach(n), 64)) * (s * itemsize % _PAGE) for w, n, s in axes
         ]
-        sharing = np.bincount(outer_sum(steps) % _PAGE // CACHE_LINE).max()
+        sharing = np.bincount(outer_sum(steps) % _PAGE // CACHE_LINE).max(initial=0)
         evicted = 1 + _EVICTED * math.log2(max(1, sharing / _WAYS))
         self._waiting, self._computing = self._waiting * evicted, self._computing * evicted
 
