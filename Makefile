@@ -23,7 +23,7 @@ lint: .venv/lint.installed
 	$(BIN)/lint-imports
 
 bench: .venv/bench.installed .venv/pocl.ready .venv/openvino.installed
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(or $(ARGS),--chart docs/speed.svg)
 
 # 21,000 random problems on the widest vectors, and the abuse tests at full size.
 soak: .venv/test.installed .venv/pocl.ready

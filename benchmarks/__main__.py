@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument(
-        "--scaling", action="store_true", help="time passing shapes and long windows"
+        "--scaling", action="store_true", help="time passing shapes, long windows and growth"
     )
     parser.add_argument("--fusion", action="store_true", help="time lazy expressions and reducers")
     parser.add_argument(
@@ -78,6 +78,7 @@ def main() -> None:
         if args.scaling:
             scaling.report_passing_shapes()
             scaling.report_long_windows()
+            scaling.report_growth()
             return
         if args.sparse:
             for threads in args.threads:

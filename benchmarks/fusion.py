@@ -1,6 +1,5 @@
 """Lazy expressions beside NumPy and torch.compile, and custom reducers beside the built-in ones."""
 
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from torch.nn import functional
 import poolsmith as ps
 from benchmarks.cases import Case
 from benchmarks.floor import floor
-from benchmarks.timing import race
+from benchmarks.timing import peak_bytes, race
 from examples.reducers import local_response_norm
 
 
@@ -104,10 +103,7 @@ def contenders_for(
 
 
 def _extra_bytes(call: Callable[[], np.ndarray]) -> int:
-    tracemalloc.start()
-    result = call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak, result = peak_bytes(call)
     return peak - result.nbytes
 
 

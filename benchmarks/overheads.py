@@ -2,7 +2,6 @@
 
 import statistics
 import time
-import tracemalloc
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 
 import poolsmith as ps
 from benchmarks.cases import Case
-from benchmarks.timing import race
+from benchmarks.timing import peak_bytes, race
 
 
 def report_compiling(cases: Sequence[Case]) -> None:
@@ -48,13 +47,10 @@ def report_dispatch() -> None:
 
 
 def report_memory(cases: Sequence[Case]) -> None:
-    """Scratch comes from Python's raw allocator, so tracemalloc sees it. Kernels must be warm."""
+    """Kernels must be warm."""
     extra = {}
     for case in cases:
-        call = case.poolsmith(case.data(), 1)
-        tracemalloc.start()
-        results = call() if case.op == "argmax" else (call(),)
-        extra[case] = tracemalloc.get_traced_memory()[1] - sum(r.nbytes for r in results)
-        tracemalloc.stop()
+        peak, result = peak_bytes(case.poolsmith(case.data(), 1))
+        extra[case] = peak - sum(r.nbytes for r in (result if case.op == "argmax" else [result]))
     worst = max(extra, key=extra.__getitem__)
     print(f"memory beyond input and output, per thread: at most {extra[worst]:,} bytes ({worst})")

@@ -1,4 +1,4 @@
-"""Shapes that never repeat, and windows that grow."""
+"""Shapes that never repeat, and windows and arrays that grow."""
 
 import time
 from functools import partial
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import poolsmith as ps
-from benchmarks.timing import race
+from benchmarks.timing import peak_bytes, race
 
 
 def report_passing_shapes() -> None:
@@ -40,3 +40,27 @@ def report_long_windows() -> None:
                 f"{op} of {x.dtype}: on 4096x4096, 101x101 takes {short:.1f} ms and 301x301 "
                 f"{long / short:.2f} times that; 1e6 taps over 2e6 cells take {million:.1f} ms"
             )
+
+
+def report_growth() -> None:
+    """Both sizes lie beyond the caches, or the figures would show only their edge."""
+    pool, filters = partial(ps.Pool, threads=1), ps.image
+    features = {
+        "max 3/2": lambda x: pool("max", 3, 2, 1)(x),
+        "average 51/1": lambda x: pool("avg", 51, 1, "same")(x),
+        "indices": lambda x: pool("max", 2, return_indices=True)(x),
+        "adaptive": lambda x: ps.adaptive_pool(x, "avg", (77, 77), threads=1),
+        "global": lambda x: ps.global_pool(x, "lp", threads=1),
+        "gradient 3/1": lambda x: pool("max", 3, 1, 1).grad(x, x),
+        "gradient 9/1": lambda x: pool("max", 9, 1, 4).grad(x, x),
+        "lazy": lambda x: (ps.lazy(x) * 2 + x).pool("max", 2).eval(threads=1),
+        "uniform_filter": lambda x: filters.uniform_filter(x, 15),
+        "pyramid": lambda x: filters.pyramid(x, levels=5),
+    }
+    rng = np.random.default_rng(0)
+    arrays = [rng.random(shape, np.float32) for shape in ((3200, 4000), (10240, 12500))]
+    print("\nfrom 51 MB to ten times that, as multiples: time, peak memory")
+    for name, feature in features.items():
+        small, large = race(dict(enumerate(partial(feature, x) for x in arrays)), 1, 3).values()
+        peaks = [peak_bytes(partial(feature, x))[0] for x in arrays]
+        print(f"{name:16}{large / small:6.1f}{peaks[1] / peaks[0]:6.1f}")

@@ -3,6 +3,7 @@
 import statistics
 import time
 import timeit
+import tracemalloc
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -61,3 +62,11 @@ def race(contenders: Mapping[str, Call], threads: int, rounds: int = 11) -> dict
 
 def _calls_per_turn(timer: timeit.Timer) -> int:
     return max(1, round(_TURN_SECONDS / min(timer.repeat(3, 1))))
+
+
+def peak_bytes(call: Call) -> tuple[int, Any]:
+    """With the result. Scratch comes from Python's raw allocator, so tracemalloc sees it too."""
+    tracemalloc.start()
+    result, peak = call(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak, result
