@@ -146,3 +146,9 @@ def test_a_norm_of_zeros_and_an_empty_batch():
 def test_bad_arguments(x, upstream, message):
     with pytest.raises(ps.PoolError, match=message):
         ps.Pool("max", 2).grad(x, upstream)
+
+
+@pytest.mark.parametrize("kernel", [4, 5])
+def test_a_gradient_that_overflows_is_infinite_and_silent(kernel):
+    x, operator = np.eye(1, 81, 40, np.float16).reshape(9, 9), ps.Pool("max", kernel, 1)
+    assert operator.grad(x, np.full(operator.output_shape(x.shape), 6e4, x.dtype))[4, 4] == np.inf

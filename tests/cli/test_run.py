@@ -117,6 +117,23 @@ def test_colours_keep_their_meaning(run):
             assert made.pages[0].photometric == given.pages[0].photometric
 
 
+@pytest.mark.parametrize(
+    ("photometric", "extras"), [("minisblack", (0, 0, 0)), ("rgb", (0,)), ("rgb", (1,))]
+)
+def test_a_fourth_band_does_not_become_alpha(run, photometric, extras):
+    bands = support.sample((8, 12, 4), np.uint8)
+    tifffile.imwrite(
+        "in.tif", bands, photometric=photometric, extrasamples=extras, planarconfig="contig"
+    )
+    assert not run("in.tif", "out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert (file.pages[0].photometric.name.lower(), file.pages[0].extrasamples) == (
+            photometric,
+            extras,
+        )
+    assert "write .tif" in run("in.tif", "out.png")
+
+
 def test_what_would_be_read_in_part_is_refused(run, tmp_path):
     (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(PHOTO * np.uint16(257)))
     with tifffile.TiffWriter("pages.tif") as file:
@@ -143,8 +160,8 @@ def test_what_would_be_read_in_part_is_refused(run, tmp_path):
         (["in.png", "./in.png", "--force"], "would overwrite the input"),
         (["in.png", "link.png", "--force"], "would overwrite the input"),
         (["in.zarr", "in.zarr/c/out.npy"], "would overwrite the input"),
-        (["in.png", "folder.zarr", "--force"], "not a Zarr array"),
-        (["in.png", "group.zarr", "--force"], "not a Zarr array"),
+        (["in.png", "folder.zarr", "--force"], "only if it opens as a Zarr array"),
+        (["in.png", "group.zarr", "--force"], "only if it opens as a Zarr array"),
         (["in.png", "long" * 99 + ".npy"], "cannot write"),
     ],
 )

@@ -81,6 +81,7 @@ def test_integers_summed_in_pairs(dtype, window):
     x = support.sample((2, 18, 70), dtype, special=0.5)
     support.assert_pools_right(x, "avg", *window, axes=(1, 2), ceil_mode=True)
     support.assert_pools_right(x[..., 1:], "sum", 2, axes=(1, 2))
+    support.assert_pools_right(x[0, 0, :62], "avg", 4, 2, 2, axes=[0])
     quant = None if dtype is np.uint16 else ps.Quant(0.5, 100)
     as_pairs, one_by_one = (
         ps.avg_pool(each, *window, axes=(1, 2), quant=quant, count_include_pad=True)

@@ -74,7 +74,8 @@ def _scattering(
 
     def run(x: Array, upstream: Array, named: Array | None = None) -> Array:
         named = native.recall(x, None, *locating)[1] if named is None else named
-        return plan.run(native.launch, upstream, named)[0].astype(dtype, copy=False)
+        with np.errstate(over="ignore"):  # As in a kernel, what a float cannot hold is infinite.
+            return plan.run(native.launch, upstream, named)[0].astype(dtype, copy=False)
 
     return run
 

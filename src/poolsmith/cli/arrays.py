@@ -85,8 +85,8 @@ def run(
     with blaming(f"cannot read {str(input)!r}"):
         source = formats.read(input)
         x = _opened(source, scheduler, chunk_size)
-    if source.colour is None and (layout or "").upper() == "HWC" and x.shape[2:] in ((3,), (4,)):
-        source = source._replace(colour=2)
+    if source.space is None and (layout or "").upper() == "HWC":
+        source = source.as_picture()
     if axes is None and layout is None and np.size(options["kernel"]) < max(x.ndim, 2):
         options["axes"] = source.space
     result = pool(x, op=op, **options)  # type: ignore[arg-type]
@@ -132,7 +132,7 @@ def _check_destination(input: Path, output: Path, force: bool) -> None:
     if os.path.lexists(output) and not force:
         raise PoolValueError("it exists; --force replaces it")
     if output.is_dir():
-        with blaming("it is a folder and not a Zarr array, so is never replaced"):
+        with blaming("a folder is replaced only if it opens as a Zarr array"):
             require("zarr", "dask").open_array(output, mode="r")
 
 

@@ -43,10 +43,21 @@ class Source(NamedTuple):
     #: If it is a picture: the axes of its height and width, and that of any colours.
     space: tuple[int, ...] | None = None
     colour: int | None = None
-    #: What a TIFF file says of its numbers, if they are not upright grey or RGB.
-    photometric: str | None = None
+    #: As a TIFF file has them.
+    photometric: str = "minisblack"
+    extras: tuple[str, ...] = ()
     orientation: int = 1
     chunks: tuple[int, ...] | None = None
+
+    def as_picture(self) -> "Source":
+        """As grey or RGB with any alpha, by the length of a third axis."""
+        if self.data.ndim != 3 or (samples := self.data.shape[2]) > 4:
+            return self
+        photometric, extras = (
+            "rgb" if samples >= 3 else "minisblack",
+            ("unassalpha",) * (samples in (2, 4)),
+        )
+        return self._replace(colour=2, photometric=photometric, extras=extras)
 
 
 def kind_of(path: Path) -> str:
@@ -82,7 +93,7 @@ def _picture(path: Path) -> Source:
         # The result has no tag that says which way is up, so the picture is turned now.
         upright = ImageOps.exif_transpose(file)
         picture = np.asarray(upright.convert("RGB" if mode in ("P", "CMYK") else mode))
-    return Source(picture, (0, 1), 2 if picture.ndim > 2 else None)
+    return Source(picture, (0, 1)).as_picture()
 
 
 def _zarr(path: Path, mode: str = "r") -> Any:
@@ -104,15 +115,18 @@ def _tiff(path: Path) -> Source:
             )
         photometric = tifffile.PHOTOMETRIC(page.photometric).name.lower()
         # tifffile decodes a JPEG's colours.
-        is_usual = photometric in ("rgb", "minisblack")
-        is_usual |= photometric == "ycbcr" and page.compression == tifffile.COMPRESSION.JPEG
+        if photometric == "ycbcr" and page.compression == tifffile.COMPRESSION.JPEG:
+            photometric = "rgb"
+        extras = tuple(tifffile.EXTRASAMPLE(each).name.lower() for each in page.extrasamples)
         orientation = int(page.tags.valueof("Orientation", 1))
         if photometric == "palette":
             raise PoolValueError("its pixels number a palette's colours; convert it to RGB first")
         axes, data = series.axes, Stored(partial(_TiffReader, path), series.shape, series.dtype)
     space = tuple(axes.index(letter) for letter in "YX" if letter in axes)
     colour = axes.index("S") if "S" in axes else None
-    return Source(data, space, colour, None if is_usual else photometric, orientation)
+    return Source(
+        data, space, colour, photometric, extras, orientation if 1 < orientation <= 8 else 1
+    )
 
 
 class _TiffReader(NamedTuple):
@@ -131,12 +145,9 @@ def _tiff_options(source: Source, shape: tuple[int, ...]) -> dict[str, Any]:
         return options | {
             "photometric": photometric if photometric == "miniswhite" else "minisblack"
         }
-    if not photometric and shape[colour] in (2, 4):
-        options["extrasamples"] = ["unassalpha"]
-    return options | {
-        "photometric": photometric or ("rgb" if shape[colour] >= 3 else "minisblack"),
-        "planarconfig": "contig" if colour == len(shape) - 1 else "separate",
-    }
+    planes = "contig" if colour == len(shape) - 1 else "separate"
+    options |= {"extrasamples": source.extras} if source.extras else {}
+    return options | {"photometric": photometric, "planarconfig": planes}
 
 
 def write(path: Path, array: Any, source: Source) -> None:
@@ -146,9 +157,11 @@ def write(path: Path, array: Any, source: Source) -> None:
                 np.save(file, array, allow_pickle=False)
         case "image":
             array = array if source.colour is None else np.moveaxis(array, source.colour, -1)
-            if source.photometric or source.orientation != 1:
-                what = f"{source.photometric} colours" if source.photometric else "orientation"
-                raise PoolValueError(f"it cannot hold the input's {what}; write .tif")
+            is_usual = source.photometric in ("rgb", "minisblack") and source.orientation == 1
+            if not is_usual or source.extras not in ((), ("unassalpha",)):
+                raise PoolValueError(
+                    "it cannot hold the input's kind of colour or orientation; write .tif"
+                )
             # Pillow would narrow other numbers without a word.
             if array.dtype not in (np.uint8, bool) and (array.dtype != np.uint16 or array.ndim > 2):
                 raise PoolValueError(

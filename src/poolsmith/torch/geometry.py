@@ -64,7 +64,11 @@ def windows(
     divisor: Any = None,
 ) -> Geometry | None:
     kernel = _per_axis(kernel, rank, 1)
-    stride = kernel if stride is None or stride in ((), []) else _per_axis(stride, rank, 1)
+    stride = (
+        kernel
+        if stride is None or (isinstance(stride, (tuple, list)) and not stride)
+        else _per_axis(stride, rank, 1)
+    )
     padding, dilation = _per_axis(padding, rank, 0), _per_axis(dilation, rank, 1)
     integers = (torch.int64,) if op == "avg" else _INTEGERS if rank > 1 else ()
     if not (kernel and stride and padding and dilation and _is_image(shape, dtype, rank, integers)):

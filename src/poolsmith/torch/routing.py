@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 from poolsmith.torch.geometry import Geometry
 
 _PLAIN_TYPES = Tensor, torch.nn.Parameter
+_SIZES, _SCALARS = {int, type(None)}, {int, type(None), bool, str}
 #: In about the time that Python takes to set a call up, torch reads this many taps one by one.
 _SLIGHT_TAPS = 3000
 #: Or so many times that, in vectors; or where autograd has to call back into Python.
@@ -39,10 +40,13 @@ def ours_with(x: Any, check: Callable[..., Geometry | None], *given: Any) -> Geo
     if torch.compiler.is_compiling():
         return check(x.shape, x.dtype, *given)
     facts = x.shape, x.dtype, x.is_contiguous(), x.requires_grad and torch.is_grad_enabled()
-    try:
-        return _if_worthwhile(check, *facts, *given)
-    except TypeError:  # A list cannot be a key.
-        return _if_worthwhile.__wrapped__(check, *facts, *given)
+    for each in given:
+        # A list cannot be a key, and within a tuple 2.0 would pass for 2.
+        if type(each) not in _SCALARS and not (
+            type(each) is tuple and _SIZES.issuperset(map(type, each))
+        ):
+            return _if_worthwhile.__wrapped__(check, *facts, *given)
+    return _if_worthwhile(check, *facts, *given)
 
 
 @lru_cache(maxsize=1024, typed=True)

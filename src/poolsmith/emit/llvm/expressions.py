@@ -3,8 +3,8 @@
 from poolsmith.emit.llvm import avx512, memory
 from poolsmith.emit.llvm.text import Body, Value, constant, suffix, type_name
 from poolsmith.ir import floats
-from poolsmith.ir.expr import Buffer, Expr, unknown_parts
-from poolsmith.ir.types import BOOL, INDEX, Type
+from poolsmith.ir.expr import Buffer, Expr, sum_of_halves, unknown_parts
+from poolsmith.ir.types import BOOL, INDEX, U8, U16, Type
 
 #: The instruction for signed, unsigned and float operands.
 _INSTRUCTIONS: dict[str, tuple[str | None, ...]] = {
@@ -136,20 +136,19 @@ def _multiply_high(body: Body, a: Value, b: Value) -> Value:
 
 
 def _sum_of_halves(body: Body, pairs: Expr) -> Value:
-    type, half, target = pairs.type, pairs.type.bits // 2, body.target
+    type, half, width = pairs.type, pairs.type.bits // 2, body.target.vector_bytes
     # Plain x86-64 lacks the instruction.
-    if (
-        target.is_x86
-        and 16 < target.vector_bytes >= 2 * type.lanes
-        and half == 8
-        and type.lanes in _PMADDUBSW
-    ):
-        narrow = Type("uint", 8, 2 * type.lanes)
-        operands = [body.pure(narrow, f"bitcast {body.known[pairs]} to {type_name(narrow)}")]
-        # It multiplies unsigned bytes by signed ones.
-        operands.insert(type.kind == "uint", constant(narrow, [1]))
-        return body.pure(type, body.call(type_name(type), _PMADDUBSW[type.lanes], *operands))
-    return evaluate(body, (pairs >> half) + (pairs << half >> half))
+    has_one = body.target.is_x86 and width >= max(32, 2 * type.lanes) and type.lanes in _PMADDUBSW
+    if half != 8 or not has_one:
+        return evaluate(body, (pairs >> half) + (pairs << half >> half))
+    if type.kind == "int":
+        # As the signed operand, a masked load would be folded in, and fault on lanes left out.
+        return evaluate(body, sum_of_halves(pairs.bitcast(U16) ^ 0x8080).bitcast(type) - 256)
+    narrow = U8.times(2 * type.lanes)
+    data = body.pure(narrow, f"bitcast {body.known[pairs]} to {type_name(narrow)}")
+    return body.pure(
+        type, body.call(type_name(type), _PMADDUBSW[type.lanes], data, constant(narrow, [1]))
+    )
 
 
 def _extreme(body: Body, op: str, a: Value, b: Value) -> Value:
