@@ -17,8 +17,8 @@ from tests.export import programs
 from tests.export.programs import BATCH, SANITIZED, STRICT, run, undefined
 from tests.export.samples import samples
 
-#: GCC 12 at -O3 gets the last two wrong if their totals are signed.
-many = cache(lambda: samples([*range(60), 260, 434]))
+#: GCC 12 at -O3 gets 260 and 434 wrong if their totals are signed. The last compares with a limit.
+many = cache(lambda: samples([*range(60), 260, 434, 1_000_724]))
 few = cache(lambda: samples(range(8), special=False))
 
 

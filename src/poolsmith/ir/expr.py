@@ -186,6 +186,11 @@ def binary(op: str, left: Operand, right: Operand) -> Expr:
         count = max(len(a.values), len(b.values))
         xs, ys = (v.values * (count // len(v.values)) for v in (a, b))
         return const(list(map(_FOLDS[op], xs, ys)), type)
+    if op in ("lt", "le") and a.type.kind != "bool":
+        # The type's range decides these, and a C compiler would warn of that.
+        low, high = (a, b) if op == "le" else (b, a)
+        if low.values == (a.type.lowest,) or high.values == (a.type.highest,):
+            return const(op == "le", type)
     if a.values and op in ("add", "mul", "and", "or"):
         a, b = b, a
     if b.values == (_NEUTRAL.get(op),):
