@@ -26,7 +26,9 @@ def is_right(case: Case, result: np.ndarray, expected: np.ndarray, ours: bool) -
         result, expected = (case.channels_first(a)[(..., *inner)] for a in (result, expected))
     if "int" in case.dtype:
         return (
-            np.array_equal(result, np.rint(expected)) if ours else abs(result - expected).max() <= 1
+            np.array_equal(result, np.rint(expected))
+            if ours
+            else (abs(result - expected) <= 1).all()
         )
     # The rounding errors of a long sum add up as a random walk does.
     units = max(16, math.prod(case.kernel) ** 0.5 * abs(expected).max())

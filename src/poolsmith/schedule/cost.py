@@ -14,7 +14,7 @@ from poolsmith.target import CACHE_LINE
 MOST_INSTRUCTIONS = 4800
 
 # Cycles, fitted to the timings of some 8,000 AVX-512 and AVX2 kernels on CNN-like shapes.
-_TILE, _LOOP, _SWEEP = 2.2, 1.7, 0.7
+_TILE, _LOOP, _SWEEP = 1.0, 1.7, 0.7
 _LOAD, _ALIGNED_LOAD, _STORE, _SPILL = 0.65, 0.38, 0.9, 0.06
 _ARITHMETIC, _MASK, _SHUFFLE = 0.17, 0.25, 0.24
 #: On top of a shuffle, for each source beyond two: every such step loads indices of its own.
@@ -22,9 +22,9 @@ _IRREGULAR_SHUFFLE = 0.55
 #: For each cache line: read as one stream, read among several, and written.
 _LINE_IN_ORDER, _LINE, _LINE_WRITTEN = 0.7, 1.3, 0.75
 #: On top of that, when a loop's step is longer than prefetchers follow.
-_LONG_STEP, _LONG_STEP_BYTES = 2.5, 1024
+_LONG_STEP, _LONG_STEP_BYTES = 1.25, 1024
 #: And for each halving of the runs in which a tile reads.
-_SHORT_RUN, _SHORT_RUN_BYTES = 0.27, 256
+_SHORT_RUN, _SHORT_RUN_BYTES = 0.27, 128
 #: From main memory, so many lines and rows of a tile come at full speed; then each doubling of the
 #: lines, and each further row, adds to the price.
 _LINES_IN_FLIGHT, _ROWS_IN_FLIGHT = 32, 8
