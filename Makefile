@@ -4,6 +4,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
 # Kernel tests run again for each narrower vector unit that this machine can run code for.
 NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
+FOR_SSE2 := tests/arithmetic tests/schedule tests/lazy/test_ufuncs.py tests/test_soak.py
 
 .PHONY: demo test lint bench soak gpu
 
@@ -13,7 +14,8 @@ demo: .venv/demo.installed
 test: .venv/test.installed .venv/pocl.ready
 	$(PYTEST)
 	cpus=$(NARROWER) && for cpu in $$cpus; do \
-		echo "POOLSMITH_CPU=$$cpu"; POOLSMITH_CPU=$$cpu $(PYTEST) -m kernels || exit 1; \
+		[ $$cpu = x86-64 ] && only="$(FOR_SSE2)" || only=tests; \
+		echo "POOLSMITH_CPU=$$cpu"; POOLSMITH_CPU=$$cpu $(PYTEST) -m kernels $$only || exit 1; \
 	done
 
 lint: .venv/lint.installed

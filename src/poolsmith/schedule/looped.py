@@ -20,6 +20,7 @@ from poolsmith.schedule.source import Reader, Site
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.taps import InRegisters
 from poolsmith.schedule.task import Task
+from poolsmith.schedule.tile_reader import Watch
 from poolsmith.target import CACHE_LINE
 
 #: Independent accumulators that it takes to hide the latency of combining.
@@ -54,9 +55,19 @@ class Looped(Strategy):
             reader = Reader(source, site, present, self.lanes, task.target)
             reader.prefetches(present).write(b)
             reads = zip(offsets, outputs, positions, anchors, strict=True)
-            return [reader.read(at, c.live, where, anchors=given) for at, c, where, given in reads]
+            watch = Watch(stage, [0] * len(tile))
+            states = [
+                watch.see(c, reader.read(at, c.live, where, anchors=given))
+                for at, c, where, given in reads
+            ]
+            watch.check(b)
+            watch.report(b)
+            return states
 
-        walk = InRegisters(b, stage.reducer, len(outputs), self.lanes)
+        reducer = stage.reducer
+        if reducer.shortcut and stage.all_ordinary and not reducer.ordered:
+            reducer = replace(reducer, combine=reducer.shortcut.combine)
+        walk = InRegisters(b, reducer, len(outputs), self.lanes)
         fold = walk.in_order if stage.reducer.ordered else walk.windows
         states = fold(list(zip(task.axes, tile, strict=True)), term)
         stage.sink.write(b, tile, list(zip(outputs, states, strict=True)))
