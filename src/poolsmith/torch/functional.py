@@ -143,7 +143,7 @@ max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices = (
     adaptive_max_pool2d_with_indices,
     adaptive_max_pool3d_with_indices,
 ) = (_adaptive_max_pool(rank, "_with_indices") for rank in _RANKS)
-#: A scatter is bound by memory, and torch's own is as fast as ours.
+#: A scatter is bound by memory, so ours would gain little over torch's own.
 max_unpool1d, max_unpool2d, max_unpool3d = (
     getattr(functional, f"max_unpool{rank}d") for rank in _RANKS
 )
