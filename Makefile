@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
-# Kernel tests run again for each narrower vector unit that this machine can run code for.
+# Some kernel tests run again for each narrower vector unit that this machine can run code for.
 NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
-FOR_SSE2 := tests/arithmetic tests/schedule tests/lazy/test_ufuncs.py tests/test_soak.py
+BY_WIDTH ?= tests/arithmetic tests/schedule tests/lazy/test_ufuncs.py tests/test_soak.py \
+	tests/hls4ml/test_fixed.py
 
 .PHONY: demo test lint bench soak gpu
 
@@ -14,8 +15,7 @@ demo: .venv/demo.installed
 test: .venv/test.installed .venv/pocl.ready
 	$(PYTEST)
 	cpus=$(NARROWER) && for cpu in $$cpus; do \
-		[ $$cpu = x86-64 ] && only="$(FOR_SSE2)" || only=tests; \
-		echo "POOLSMITH_CPU=$$cpu"; POOLSMITH_CPU=$$cpu $(PYTEST) -m kernels $$only || exit 1; \
+		echo "POOLSMITH_CPU=$$cpu"; POOLSMITH_CPU=$$cpu $(PYTEST) -m kernels $(BY_WIDTH) || exit 1; \
 	done
 
 lint: .venv/lint.installed

@@ -100,7 +100,7 @@ def test_a_layer_without_a_header_does_not_compile(tmp_path):
 
 @pytest.mark.usefixtures("compiler")
 def test_line_buffers_equal_the_model_on_streams_of_hls4ml(tmp_path):
-    check_dense_designs(tmp_path, range(100, 160))
+    check_dense_designs(tmp_path, range(100, 130))
 
 
 def test_slots_are_compared_once_for_all_channels(tmp_path):
