@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from poolsmith.errors import PoolValueError, bad_value
 from poolsmith.extras import require
+from poolsmith.lock import engine
 
 _IMAGES, _TIFFS = (".png", ".jpg", ".jpeg"), (".tif", ".tiff")
 _SUFFIXES = ".npy", *_IMAGES, *_TIFFS, ".zarr"
@@ -133,7 +134,9 @@ class _TiffReader(NamedTuple):
     path: Path
 
     def __getitem__(self, index: Any) -> Any:
-        return tifffile.imread(self.path, selection=None if index is ... else index, series=0)
+        if index is ...:
+            return tifffile.imread(self.path, series=0)
+        return engine("cli.regions").read_region(self.path, index)
 
 
 def _tiff_options(source: Source, shape: tuple[int, ...]) -> dict[str, Any]:
