@@ -61,6 +61,7 @@ def test_a_cache_in_any_state_only_costs_time(python, tmp_path, harm):
 def test_ctrl_c_ends_a_long_call_and_leaves_all_in_order(python, threads):
     script = f"""{SUMS}
     import os, signal, threading, time
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts deaf to it.
     endless, out = np.broadcast_to(np.ones(10**6), (10**6, 10**6)), np.zeros((10**6, 1))
 
     def interrupt():
