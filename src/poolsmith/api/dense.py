@@ -19,7 +19,6 @@ from poolsmith.quant import Quant
 from poolsmith.runtime.dispatcher import Dispatcher
 from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
-from poolsmith.runtime.native.words import Launch
 
 _BACKEND = Options._fields.index("backend")
 
@@ -89,14 +88,14 @@ def _pool(x: Any, out: Any, *given: Any) -> Any:
     problem = layouts.problem_of(spec, source, result)
     if not math.prod(result.shape):
         record = make_record(Work(), source, result, threads)
-    elif passing := pooling.provisional(problem, source, result, threads, options):
-        passing[0][Launch.BORROWS] = options.on_openmp
+    elif passing := pooling.provisional(
+        problem, source, result, threads, options, options.on_openmp
+    ):
         pooled = native.launch(passing[0], x, view, *passing[1])
         return pooled if out is None else out
     else:
         batch = least_batch(options, spec, problem, source)
-        record = pooling.specialised(problem, source, result, threads, batch)
-        record[Launch.BORROWS] = options.on_openmp
+        record = pooling.specialised(problem, source, result, threads, batch, options.on_openmp)
     if indexed:
         indices = make_record(Work(), source, layouts.index_layout(spec, result), 1)
         run = partial(_with_indices, record, indices)

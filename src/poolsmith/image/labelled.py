@@ -47,9 +47,8 @@ def coarsen(
     }
     skips = arguments.flag("skipna", skipna is None or skipna)
 
-    def by_xarray(part: Any) -> Any:
-        own = {name: size for name, size in windows.items() if name in part.dims}
-        return part.coarsen(own, boundary, side, coord_func)
+    def windows_of(variable: Any) -> dict[Hashable, int]:
+        return {name: size for name, size in windows.items() if name in variable.dims}
 
     def reduced(variable: Any) -> Any:
         own = {
@@ -63,14 +62,16 @@ def coarsen(
             return xarray.Variable(
                 variable.dims, _pooled(variable.data, _COMPILED[op], own, skips), variable.attrs
             )
-        coarse = by_xarray(xarray.DataArray(variable))
+        coarse = xarray.DataArray(variable).coarsen(
+            windows_of(variable), boundary, side, coord_func
+        )
         # Some releases of xarray refuse `skipna` here.
         return (
             getattr(coarse, op)() if skips or op == "count" else coarse.reduce(getattr(np, op))
         ).variable
 
     def coarse_coordinate(name: Hashable, variable: Any) -> Any:
-        own = {dim: size for dim, size in windows.items() if dim in variable.dims}
+        own = windows_of(variable)
         function = coord_func.get(name, "mean") if isinstance(coord_func, Mapping) else coord_func
         return variable.coarsen(own, function, boundary, side) if own else variable
 

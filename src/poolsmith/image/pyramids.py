@@ -12,6 +12,7 @@ from poolsmith.api.types import Op, PerAxis
 from poolsmith.arrays.host import host_array
 from poolsmith.arrays.kinds import is_dask
 from poolsmith.errors import bad_value
+from poolsmith.geometry.window import ceil_div
 from poolsmith.problem import arguments
 from poolsmith.problem.axes import pooled_axes
 from poolsmith.problem.options import MOST_AXES, remembering
@@ -97,7 +98,7 @@ def _sum_dtype(dtype: np.dtype[Any], cells: int) -> np.dtype[Any] | None:
 
 def _levels(x: Any, op: Any, axes: list[int], windows: list[list[int]]) -> Iterator[Any]:
     def pooled(source: Any, op: Any, kernel: list[int], **options: Any) -> Any:
-        counts = [-(-source.shape[axis] // n) for axis, n in zip(axes, kernel, strict=True)]
+        counts = [ceil_div(source.shape[axis], n) for axis, n in zip(axes, kernel, strict=True)]
         return pool(source, op, kernel, axes=axes, output_size=counts, **options)
 
     base, covered = x, [1] * len(axes)

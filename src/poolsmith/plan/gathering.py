@@ -16,6 +16,16 @@ from poolsmith.problem.spec import Spec
 _MOST_UNROLLED_TAPS, _ENOUGH_CHANNELS = 16, 8
 
 
+def _lane_row(axes: Sequence[Axis], order: Sequence[int]) -> int | None:
+    """The innermost pooled axis, unless there are enough channels within it to fill the lanes."""
+    channels = 1
+    for axis in reversed(order):
+        if axes[axis].window.pools and channels < _ENOUGH_CHANNELS:
+            return axis
+        channels *= axes[axis].window.size
+    return None
+
+
 def phase_problems(
     gather: Step, axes: Sequence[Axis], order: Sequence[int], fusion: Fusion, starts: Sequence[int]
 ) -> Iterator[tuple[Problem, list[int]]]:
@@ -23,13 +33,13 @@ def phase_problems(
     forward, _, divisor = gather.detail
     phases = [transposed(axis.window.normalised()) for axis in axes]
     taps = math.prod(max((each.window.kernel for each in along), default=0) for along in phases)
-    channels = 1
-    for row in reversed(order) if fusion.anchors and taps > _MOST_UNROLLED_TAPS else ():
-        if axes[row].window.pools and channels < _ENOUGH_CHANNELS:
-            # These taps are folded in order, by a loop, whose lanes must all be clipped alike.
-            phases[row] = [part for each in phases[row] for part in border_apart(each)]
-            break
-        channels *= axes[row].window.size
+    if (
+        fusion.anchors
+        and taps > _MOST_UNROLLED_TAPS
+        and (row := _lane_row(axes, order)) is not None
+    ):
+        # These taps are folded in order, by a loop, whose lanes must all be clipped alike.
+        phases[row] = [part for each in phases[row] for part in border_apart(each)]
     for chosen in itertools.product(*phases):
         split, moved = [], list(starts)
         for axis, (offsets, period, first, window) in zip(axes, chosen, strict=True):

@@ -30,7 +30,12 @@ def bytes_moved(*arrays: Layout) -> int:
 
 
 def specialised(
-    problem: Problem, x: Layout, y: Layout, threads: int, least_batch: int | None = None
+    problem: Problem,
+    x: Layout,
+    y: Layout,
+    threads: int,
+    least_batch: int | None = None,
+    borrows: bool = False,
 ) -> Record:
     with ENGINE_LOCK:
         schedule, cycles = choose(problem, host_target(), least_batch)
@@ -48,7 +53,7 @@ def specialised(
         schedule.scratch_bytes,
         max(cycles, moved / BYTES_PER_CYCLE),
     )
-    return make_record(work, x, y, threads)
+    return make_record(work, x, y, threads, borrows)
 
 
 @lru_cache(maxsize=32)
@@ -58,7 +63,7 @@ def _history(family: Indirect, caller: Hashable) -> tuple[Indirect, Counter[Prob
 
 
 def provisional(
-    problem: Problem, x: Layout, y: Layout, threads: int, caller: Hashable
+    problem: Problem, x: Layout, y: Layout, threads: int, caller: Hashable, borrows: bool
 ) -> tuple[Record, tuple[np.ndarray[Any, Any], ...]] | None:
     """A launch and its tables, if this shape is one of a caller's many that have yet to repeat."""
     if (image := as_image(problem)) is None or bytes_moved(x, y) > _BYTES_TO_COMPILE:
@@ -77,4 +82,4 @@ def provisional(
     work = Work(
         partial(compiled, family), problem.batch, items, family.scratch_bytes(image), cycles
     )
-    return make_record(work, x, y, threads), family.tables(image)
+    return make_record(work, x, y, threads, borrows), family.tables(image)

@@ -12,7 +12,6 @@ from poolsmith.plan.pooling import specialised
 from poolsmith.problem.options import Options
 from poolsmith.runtime.host import default_threads
 from poolsmith.runtime.launch import Layout, Record, Work, make_record
-from poolsmith.runtime.native.words import Launch
 
 Array = np.ndarray[Any, Any]
 
@@ -67,8 +66,5 @@ plan_of = lru_cache(maxsize=256)(Plan)
 def _record(program: Program, each: Placed, call: Call, threads: int | None) -> Record:
     cores = (program[piece.core][0] for piece in each.work.pieces if piece.core is not None)
     options = next((core.detail.options for core in cores), Options(None, None))
-    record = specialised(
-        call.problem, each.layout, each.layout, threads or options.threads or default_threads()
-    )
-    record[Launch.BORROWS] = options.on_openmp
-    return record
+    most = threads or options.threads or default_threads()
+    return specialised(call.problem, each.layout, each.layout, most, borrows=options.on_openmp)

@@ -17,7 +17,6 @@ from poolsmith.plan.scratch import Array
 from poolsmith.problem.canonical import memory_order
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Layout, Work, make_record
-from poolsmith.runtime.native.words import Launch
 from poolsmith.schedule.lanes import outer_sum
 from poolsmith.schedule.scatter import Scatter
 
@@ -55,9 +54,8 @@ class Scattering:
         cycles = 2 * math.prod(y.shape) + math.prod(shape) * dtype.itemsize / BYTES_PER_CYCLE
         items = math.prod(y.shape[axis] for axis in order[:first])
         self._record = make_record(
-            Work(partial(compiled, recipe), 0, items, 0, cycles), y, result, threads
+            Work(partial(compiled, recipe), 0, items, 0, cycles), y, result, threads, borrows
         )
-        self._record[Launch.BORROWS] = borrows
 
     def run(self, launch: Callable[..., Array], y: Array, indices: Array) -> tuple[Array, int]:
         """The result, and an index that named no cell; or else -1."""

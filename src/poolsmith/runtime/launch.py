@@ -63,7 +63,7 @@ class Record(np.ndarray[Any, np.dtype[np.int64]]):
             ]
 
 
-def make_record(work: Work, x: Layout, y: Layout, threads: int) -> Record:
+def make_record(work: Work, x: Layout, y: Layout, threads: int, borrows: bool = False) -> Record:
     record = np.zeros(Launch.SHAPE + 2 * len(y.shape), np.int64).view(Record)
     record.work, record.keeps = work, [y.dtype]
     worthwhile = int(work.cycles // _CYCLES_PER_THREAD)
@@ -78,6 +78,7 @@ def make_record(work: Work, x: Layout, y: Layout, threads: int) -> Record:
         Launch.THREADS: threads,
         Launch.RELEASES_GIL: work.cycles >= _CYCLES_TO_RELEASE_GIL,
         Launch.WAKES: work.cycles >= _CYCLES_TO_WAKE,
+        Launch.BORROWS: borrows,
         Launch.X_LOW: x_low,
         Launch.X_HIGH: x_high,
         Launch.Y_LOW: y_low,
