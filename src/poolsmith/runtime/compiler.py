@@ -2,15 +2,20 @@
 
 import hashlib
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
-from poolsmith.lock import ENGINE_LOCK
+from poolsmith.lock import critical
 from poolsmith.runtime.disk_cache import DiskCache
 from poolsmith.target import Target
+
+#: Each library's code. That of one which has gone is freed when the next is loaded, because a
+#: finaliser that was written in Python would swallow a Ctrl-C.
+_engines: dict[weakref.ref["Library"], llvm.ExecutionEngine] = {}
+_dropped: list[weakref.ref["Library"]] = []
 
 
 @cache
@@ -28,52 +33,41 @@ def _machine(target: Target, calls_out: bool = False) -> llvm.TargetMachine:
     )
 
 
-@contextmanager
-def _parsed(text: str) -> Iterator[llvm.ModuleRef]:
+@critical
+def _generated(text: str, target: Target, emit: Callable[..., Any], calls_out: bool = False) -> Any:
     # A context keeps every type and constant that it has seen, so each module gets its own.
-    with (
-        ENGINE_LOCK,
-        llvm.create_context() as context,
-        llvm.parse_assembly(text, context) as module,
-    ):
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.verify()  # The code generator would abort the process instead.
-        yield module
+        with _machine(target, calls_out) as machine:
+            return emit(machine, module)
 
 
 def compile_object(text: str, target: Target, calls_out: bool = False) -> bytes:
-    with _parsed(text) as module, _machine(target, calls_out) as machine:
-        return bytes(machine.emit_object(module))
+    return bytes(_generated(text, target, llvm.TargetMachine.emit_object, calls_out))
 
 
 def compile_assembly(text: str, target: Target) -> str:
-    with _parsed(text) as module, _machine(target) as machine:
-        return str(machine.emit_assembly(module))
+    return str(_generated(text, target, llvm.TargetMachine.emit_assembly))
 
 
 class Library:
     """A module's functions, callable for as long as this object lives."""
 
+    @critical
     def __init__(
         self, text: str, target: Target, functions: Iterable[str], calls_out: bool = False
     ) -> None:
+        while _dropped:
+            _engines.pop(_dropped.pop()).close()
         key = hashlib.sha256(f"{llvm.llvm_version_info}{target}{text}".encode()).hexdigest()
         disk = DiskCache.default()
         code = disk.get(key)
         if code is None:
             code = compile_object(text, target, calls_out)
             disk.put(key, code)
-        with ENGINE_LOCK:
-            # llvmlite's memory manager keeps code near its constants, as the small model needs.
-            engine = llvm.create_mcjit_compiler(
-                llvm.parse_assembly(""), _machine(target), use_lmm=True
-            )
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            self.addresses: dict[str, int] = {n: engine.get_function_address(n) for n in functions}
-        # At exit, other threads may still be running this code.
-        weakref.finalize(self, _unload, engine).atexit = False
-
-
-def _unload(engine: llvm.ExecutionEngine) -> None:
-    with ENGINE_LOCK:
-        engine.close()
+        # llvmlite's memory manager keeps code near its constants, as the small model needs.
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target), use_lmm=True)
+        _engines[weakref.ref(self, _dropped.append)] = engine
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        self.addresses: dict[str, int] = {n: engine.get_function_address(n) for n in functions}

@@ -14,7 +14,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from poolsmith.emit.llvm import print_functions
 from poolsmith.ir.stmt import Function
-from poolsmith.lock import ENGINE_LOCK
+from poolsmith.lock import critical
 from poolsmith.runtime.compiler import Library
 from poolsmith.runtime.host import host_target
 from poolsmith.runtime.launch import Record
@@ -57,18 +57,18 @@ def native_functions(target: Target) -> list[Function]:
 
 
 def _load_library() -> Library:
-    with ENGINE_LOCK:
-        target = host_target()
-        functions = native_functions(target)
-        text = print_functions(functions, target)
-        for name in set(re.findall(rf"@{re.escape(EXTERNAL)}(\w+)", text)):
-            llvm.add_symbol(EXTERNAL + name, _address_of(name))
+    target = host_target()
+    functions = native_functions(target)
+    text = print_functions(functions, target)
+    for name in set(re.findall(rf"@{re.escape(EXTERNAL)}(\w+)", text)):
+        llvm.add_symbol(EXTERNAL + name, _address_of(name))
     return Library(text, target, [function.name for function in functions], calls_out=True)
 
 
 class Dispatcher:
     """Workers run its code until the process ends, so it is never freed: make only one."""
 
+    @critical
     def __init__(
         self,
         on_miss: Callable[..., Any],

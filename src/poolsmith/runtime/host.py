@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 
 from poolsmith import target
 from poolsmith.errors import PoolError, bad_value
+from poolsmith.lock import critical
 from poolsmith.target import Target
 
 _AVX2 = {"avx2", "f16c", "fma", "bmi", "bmi2"}
@@ -39,6 +40,7 @@ _TRIPLE = re.compile(
 
 
 @cache
+@critical
 def host_target() -> Target:
     """This machine's CPU, or the one that POOLSMITH_CPU names."""
     triple, chosen = llvm.get_process_triple(), os.environ.get("POOLSMITH_CPU")
@@ -58,6 +60,7 @@ def host_target() -> Target:
     return replace(level, triple=triple, cpu=cpu, features=",".join(flags))
 
 
+@critical
 def named_target(triple: object = None, cpu: object = None) -> Target:
     """With neither, this machine. A triple alone stands for its oldest CPU."""
     if triple is None and cpu in (None, "native"):
