@@ -63,7 +63,7 @@ def floor(x: np.ndarray, out_bytes: int, threads: int) -> Callable[[], object]:
             b.store(buffers[1], (step * writes + write) * width, b.read(total))
     kernel = Kernel(buffers, Buffer("scratch", U8), 0, (), begin, end, b.block, const(0))
     library = Library(print_kernel(kernel, target), target, [KERNEL_NAME])
-    work = Work(lambda careful: library, 0, steps, 0, (x.nbytes + out_bytes) / 32)
+    work = Work(lambda: library, 0, steps, 0, (x.nbytes + out_bytes) / 32)
     record, launch = (
         make_record(work, layout_of(source), layout_of(sink), threads),
         dispatcher().launch,

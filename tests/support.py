@@ -78,6 +78,11 @@ def sample(shape, dtype, seed=0, special=0.0):
     return x
 
 
+def noise(shape, dtype=np.float32):
+    """Floats whose sums depend on their order."""
+    return np.random.default_rng(0).standard_normal(shape).astype(dtype)
+
+
 def guarded_bytes(count, at_end):
     """Poisoned bytes with an unreadable page directly after them, or directly before."""
     page = mmap.PAGESIZE

@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from poolsmith.errors import PoolValueError, bad_type, bad_value
+from poolsmith.errors import PoolError, PoolValueError, bad_type, bad_value
+from poolsmith.publishing import publish
 
 
 def checked_name(name: Any) -> str:
@@ -30,15 +32,22 @@ def filled(template: str, fields: Mapping[str, object]) -> str:
 def write_files(directory: Any, files: Mapping[str, str | bytes], force: bool) -> tuple[Path, ...]:
     if not isinstance(directory, str | os.PathLike):
         raise bad_type("directory", directory, "must be a path")
-    paths = tuple(Path(directory) / name for name in files)
-    for path in paths:
-        if os.path.lexists(path) and not force:
-            raise PoolValueError(f"{path} exists; --force, or force=True, overwrites it")
+
+    def check(path: Path) -> None:
+        if not force:
+            raise PoolValueError(f"{str(path)!r} exists; force=True overwrites it")
+        if path.is_dir():
+            raise PoolValueError(f"{str(path)!r} is a folder, which is never overwritten")
+
+    writers = {Path(directory, name): partial(_write, content) for name, content in files.items()}
     try:
-        for path, content in zip(paths, files.values(), strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)  # A link would lead the writing elsewhere.
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        publish(writers, check, make_folders=True)
+    except PoolError:
+        raise
     except (OSError, ValueError) as error:
         raise bad_value("directory", str(directory), f"cannot be written: {error}") from error
-    return paths
+    return tuple(writers)
+
+
+def _write(content: str | bytes, path: Path) -> None:
+    path.write_bytes(content.encode() if isinstance(content, str) else content)

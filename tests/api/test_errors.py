@@ -45,7 +45,7 @@ BAD = [
     ({"axes": 0, "layout": "HW"}, ValueError, "one or the other"),
     ({"layout": "NCHW"}, ValueError, "each of x's 2 dimensions"),
     ({"layout": "HH"}, ValueError, "distinct letters"),
-    ({"layout": "hw"}, ValueError, "distinct letters"),
+    ({"layout": "hH"}, ValueError, "distinct letters"),
     ({"layout": "NC"}, ValueError, "spatial letter"),
     ({"layout": 5}, TypeError, "layout=5"),
     ({"x": np.zeros((2, 4, 4))}, ValueError, "layout=.* or axes=, or give a kernel"),

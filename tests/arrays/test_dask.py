@@ -5,6 +5,7 @@ import time
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from distributed import Client, LocalCluster
 
@@ -46,6 +47,39 @@ def test_any_window_and_any_chunks(seed):
         x,
         tuple(tuple(np.diff(sorted(c)).tolist()) for c in cuts),
     )
+
+
+def test_a_lazy_dataarray_stays_lazy():
+    x = support.sample((8, 8), np.float32)
+    for function in (
+        lambda a: ps.avg_pool(a, 2),
+        ps.image.uniform_filter,
+        lambda a: ps.image.maximum_filter(a, 3),
+        ps.image.block_reduce,
+        lambda a: ps.image.pyramid(a)[1],
+    ):
+        check(lambda a, function=function: function(xr.DataArray(a)), x, 4)
+
+
+def test_chunks_are_regular_and_of_a_useful_size():
+    assert ps.avg_pool(da.ones((1000, 1000), chunks=100), 3).chunks == ((100, 100, 100, 33),) * 2
+    assert ps.max_pool(da.ones((9000, 9), chunks=(2000, 9)), 3, 1, 2).chunks[0][:2] == (2000, 2000)
+    large = da.ones((16_000, 16_000), chunks=4000)
+    assert ps.avg_pool(large, 3).chunks == ((1334, 1334, 1334, 1331),) * 2
+    for op in ("avg", "max"):
+        for level in ps.image.pyramid(da.ones((8191, 8190), chunks=1024), op):
+            assert level.chunks == level.rechunk(level.chunksize).chunks
+            assert level.npartitions == 1 or np.prod(level.chunksize) * 8 >= 1 << 20
+
+
+@pytest.mark.parametrize("name", ["uniform_filter", "maximum_filter"])
+@pytest.mark.parametrize(
+    "mode", [("wrap", "constant"), ("constant", "mirror"), ("nearest", "wrap")]
+)
+@pytest.mark.parametrize("size", [(4, 1), (3, 41)])
+def test_filters_take_a_mode_for_each_axis(name, mode, size):
+    x, options = support.sample((12, 18), np.uint8), {"mode": mode, "cval": 99, "origin": (1, 0)}
+    check(lambda a: getattr(ps.image, name)(a, size, **options), x, 5)
 
 
 def test_other_kinds_of_pooling():

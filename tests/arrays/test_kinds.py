@@ -9,6 +9,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+import xarray as xr
+from astropy.utils.masked import Masked
 
 import poolsmith as ps
 from tests import oracle, support
@@ -80,6 +82,26 @@ def test_kind_in_every_function(kind, function):
 def test_masks_are_refused_by_every_function(function):
     with pytest.raises(ps.PoolError, match="mask"):
         FUNCTIONS[function](np.ma.masked_less(X, 0))
+
+
+@pytest.mark.parametrize("wrap", [np.asanyarray, xr.DataArray, list])
+def test_another_librarys_mask_is_refused_too(wrap):
+    with pytest.raises(ps.PoolError, match="masked elements"):
+        ps.max_pool(wrap(Masked(np.ones((2, 2)), mask=np.eye(2, dtype=bool))), 2)
+    assert ps.max_pool(wrap(Masked(np.ones((2, 2)))), 2) == 1
+
+
+def test_what_is_only_named_mask_is_none():
+    assert ps.max_pool(xr.DataArray([1, 2], {"mask": [True, False]}), 2) == 2
+    assert ps.max_pool(xr.DataArray([1, 2]).to_series(), 2) == 2
+
+
+@pytest.mark.parametrize(
+    ("layout", "axes"), [("tczyx", (2, 3, 4)), ("YXS", (0, 1)), ("Nhwc", (1, 2))]
+)
+def test_a_layout_has_any_case_and_may_name_samples(layout, axes):
+    x = support.sample((4,) * len(layout), np.uint8)
+    support.assert_same(ps.max_pool(x, 2, layout=layout), ps.max_pool(x, 2, axes=axes))
 
 
 def test_python_sequences():

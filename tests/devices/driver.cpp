@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, NOT_FOUND = 500 };
+enum { SUCCESS = 0, INVALID_VALUE = 1, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, NOT_FOUND = 500, NOT_READY = 600 };
 static thread_local int contexts;
 #define IN_CONTEXT if (!contexts) return INVALID_CONTEXT
 
 extern "C" {
-long capturing, copies, waits, launches, allocations;
+long capturing, copies, waits, launches, allocations, events, busy;
 const void *last_stream, *last_source;
 
 int cuInit(unsigned) { return SUCCESS; }
@@ -22,6 +22,10 @@ int cuCtxPushCurrent(void *) { return contexts++, SUCCESS; }
 int cuCtxPopCurrent(void **) { IN_CONTEXT; return contexts--, SUCCESS; }
 int cuStreamIsCapturing(void *, int *status) { IN_CONTEXT; return *status = capturing, SUCCESS; }
 int cuStreamSynchronize(void *) { IN_CONTEXT; return waits++, SUCCESS; }
+int cuEventCreate(void **event, unsigned) { IN_CONTEXT; return *event = &events, events++, SUCCESS; }
+int cuEventRecord(void *, void *) { IN_CONTEXT; return SUCCESS; }
+int cuEventQuery(void *) { return capturing ? INVALID_VALUE : busy ? NOT_READY : SUCCESS; }
+int cuEventDestroy(void *) { IN_CONTEXT; return events--, SUCCESS; }
 int cuMemFreeAsync(void *memory, void *) { IN_CONTEXT; return free(memory), allocations--, SUCCESS; }
 
 int cuMemAllocAsync(void **memory, size_t size, void *) {

@@ -88,6 +88,35 @@ def test_the_last_of_like_indices_wins_and_a_quantized_gap_is_real_zero(on, layo
     same_as_the_cpu(on, lambda *given: operator.unpool(*given, (2, 4)), y, indices)
 
 
+def test_an_index_that_names_no_cell_is_an_error_unless_the_wait_is_declined(device):
+    y, operator = device.put(np.float32([1, 2, 3])), ps.Pool("max", 2, padding=1)
+    for bad in (np.int64([0, 4, -1]), np.int64([0, -2, -1]), np.uint8([1, 2, 255])):
+        with pytest.raises(ps.PoolError, match=f"indices={bad[1]}:"):
+            operator.unpool(y, device.put(bad), 4)
+        skipped = operator.unpool(y, device.put(bad), 4, check_indices=False)
+        assert device.get(skipped).tolist() == [1, 0, 0, 0]
+    with pytest.raises(ps.PoolError, match="indices=0: names no tap"):
+        operator.unpool(y, device.put(np.uint8([0, 1, 0])), 4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "dtype"),
+    [
+        ((3, 9, 21, 1), (3, 2, 1), np.float32),
+        ((2, 5, 6, 19), (2, 1), np.float64),
+        ((5, 40, 40, 1), (40,), np.float32),
+    ],
+)
+def test_a_mean_of_huge_values_is_finite_and_leaves_no_trace(device, shape, window, dtype):
+    x, operator = support.noise(shape, dtype), ps.Pool("avg", *window, layout="NHWC")
+    before = device.get(operator(device.put(x)))
+    x[-1, -4:, -4:], x[-1, -4:, -2:] = np.finfo(dtype).max, np.finfo(dtype).min / 1.5
+    after, sizes = device.get(operator(device.put(x))), operator(abs(x))
+    assert np.isfinite(after).all()
+    assert_close(after, operator(x), sizes)
+    support.assert_same(after[sizes < 9], before[sizes < 9])
+
+
 @pytest.mark.parametrize("steps", [(1, 1, 1), (2, 1, 3)])
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
 def test_out_may_lie_in_any_way(on, order, steps):

@@ -62,11 +62,10 @@ def test_a_device_with_small_groups(opencl, python):
     assert python(script, POCL_MAX_WORK_GROUP_SIZE=8) == "250000.0"
 
 
-def test_bad_indices_are_refused_on_the_host_and_skipped_on_the_device(opencl):
+def test_bad_indices_on_the_host_are_always_refused(opencl):
     y, indices = opencl.put(np.float32([1, 2, 3])), np.array([4, 1, -7])
-    assert ps.max_unpool(y, opencl.put(indices), 4).get().tolist() == [0, 2, 0, 0]
     with pytest.raises(ps.PoolError, match="must be -1 or lie in"):
-        ps.max_unpool(y, indices, 4)
+        ps.max_unpool(y, indices, 4, check_indices=False)
 
 
 def test_a_device_without_float64_names_it_and_needs_it_for_no_integer_average(opencl):

@@ -61,6 +61,12 @@ def _special():
     for op, options in ((reducers.value_range, {}), ("lp", {"p": 2}), ("lp", {"p": 3})):
         operator = ps.Pool(op, 3, 2, 1, layout="CHW", **options)
         yield operator, x, [operator(x)], False
+    # Totals overflow here, but are exact once scaled.
+    for shape, window in (((3, 9, 21), (3, 1, 1)), ((3, 9, 70), (2,)), ((3, 1, 64), ((1, 64),))):
+        x = support.sample(shape, np.float32, special=0.005)
+        x[1:] *= np.float32(2.0**122)
+        operator = ps.Pool("avg", *window, layout="CHW")
+        yield operator, x, [operator(x)], False
     # Every root must be correctly rounded.
     bits = np.random.default_rng(0).integers(0, 2**63, 5000).view(np.float64)
     x = np.concatenate(

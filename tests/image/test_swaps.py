@@ -5,6 +5,7 @@ import pytest
 import scipy.ndimage
 import skimage.measure
 import xarray as xr
+from astropy.utils.masked import Masked
 
 import poolsmith as ps
 from poolsmith import image
@@ -109,6 +110,22 @@ def test_what_is_not_compiled_goes_to_the_original():
             image.maximum_filter(x, 3, **options)
 
 
+@pytest.mark.parametrize("masked", [np.ma.masked_array, Masked])
+def test_a_mask_is_never_dropped_on_the_way_to_the_original(masked):
+    plain = np.array([[1.0, 2], [3, -9]])
+    x = masked(plain, mask=plain < 0)
+    for call in (
+        lambda: image.block_reduce(x, 2, np.mean),
+        lambda: image.block_reduce(x, 2, np.median),
+        lambda: image.uniform_filter(x, 2),
+        lambda: image.maximum_filter(x, footprint=np.eye(2)),
+        lambda: image.minimum_filter(plain, 2, output=x),
+        lambda: image.pyramid(x),
+    ):
+        with pytest.raises(ps.PoolError, match="masked elements"):
+            call()
+
+
 def dataset():
     rain = support.sample((6, 10, 7), np.float32)
     rain[0, :4], rain[3, 5, 5] = np.nan, np.nan
@@ -146,6 +163,18 @@ def test_coarsen(windows, boundary, side, skipna, op):
         expected = getattr(coarse, op)() if skipna else coarse.reduce(getattr(np, op))
         xr.testing.assert_identical(found.compute(), expected)
         assert getattr(found, "dtypes", None) == getattr(expected, "dtypes", None)
+
+
+@pytest.mark.parametrize("op", ["mean", "median"])
+@pytest.mark.parametrize("keeps", [False, True, "default"])
+def test_coarsen_keeps_attributes_as_xarray_is_told_to(keeps, op):
+    for given in (dataset(), dataset()["rain"]):
+        with xr.set_options(keep_attrs=keeps):
+            expected = getattr(given.coarsen(y=2), op)()
+            xr.testing.assert_identical(image.coarsen(given, {"y": 2}, op), expected)
+        chosen = image.coarsen(given, {"y": 2}, op, keep_attrs=bool(keeps))
+        xr.testing.assert_identical(chosen, expected)
+        assert given.y.attrs
 
 
 @pytest.mark.parametrize(

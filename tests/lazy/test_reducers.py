@@ -93,6 +93,13 @@ def test_finish_may_take_the_divisor(options):
     support.assert_same(ps.pool(x, MEAN, 3, 2, 1, **options), ps.avg_pool(x, 3, 2, 1, **options))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+@pytest.mark.parametrize("choices", [(1, 0), (0.5, 0), (2**40, -1)])
+def test_where_may_choose_between_plain_numbers(dtype, choices):
+    x, count = dtype([1, 2, -9, 4]), ps.Reducer(0, np.add, lambda x: np.where(x != -9, *choices))
+    assert ps.pool(x, count, 2).tolist() == [2 * choices[0], sum(choices)]
+
+
 def test_it_serves_every_kind_of_call():
     x = support.sample((6, 10), np.float32)
     support.assert_same(ps.global_pool(x, MEAN), ps.global_pool(x, "avg"))

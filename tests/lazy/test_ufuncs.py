@@ -124,10 +124,15 @@ def test_astype_equals_numpy(source):
             support.assert_same(ps.lazy(x).astype(dtype).eval(), x.astype(dtype), str(dtype))
 
 
-def test_a_float_that_an_integer_cannot_hold_has_a_defined_result():
+def test_a_float_that_an_integer_cannot_hold_saturates():
     x = ps.lazy([300.9, -1.5, math.nan, math.inf, -math.inf])
-    assert x.astype(np.uint8).eval().tolist() == [44, 255, 0, 255, 0]
+    assert x.astype(np.uint8).eval().tolist() == [255, 0, 0, 255, 0]
     assert x.astype(np.int32).eval().tolist() == [300, -1, 0, 2**31 - 1, -(2**31)]
+    for source in (np.float16, np.float32, np.float64):
+        for dtype in support.INTEGERS:
+            values = awkward(np.dtype(source))
+            expected = ps.max_pool(values, 1, dtype=dtype, rounding="trunc")
+            support.assert_same(ps.lazy(values).astype(dtype).eval(), expected)
 
 
 @pytest.mark.parametrize("compare", [operator.lt, operator.ge, operator.eq, operator.ne])

@@ -51,6 +51,7 @@ def random_window(rng, rank, dilates):
     if rng.random() < 0.3:
         window["strides"] = np.minimum(window["strides"], kernel)
         window["auto_pad"] = rng.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
+        window["ceil_mode"] *= window["auto_pad"] != "VALID"  # That is a dispute.
     else:
         window["pads"] = rng.integers(0, np.tile(kernel, 2))
         window |= {"dilations": rng.integers(1, 3, rank)} if dilates else {}

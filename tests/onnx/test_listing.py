@@ -116,7 +116,8 @@ def test_external_weights_are_not_needed(tmp_path):
     [
         ({"strides": [2], "pads": [1, 1], "ceil_mode": 1}, "drops a last window", False),
         ({"strides": [2], "ceil_mode": 1, "count_include_pad": 1}, "overhang", False),
-        ({"strides": [2], "ceil_mode": 1, "auto_pad": "VALID"}, "a window overhangs", False),
+        ({"strides": [2], "ceil_mode": 1}, "a window overhangs", False),
+        ({"strides": [2], "ceil_mode": 1, "auto_pad": "VALID"}, "no window under VALID", True),
         ({"dilations": [3], "auto_pad": "SAME_UPPER"}, "dilated kernel", True),
         ({"strides": [5], "auto_pad": "SAME_UPPER"}, "negative pad", True),
         ({"pads": [2, 0], "count_include_pad": 1}, "as large as the kernel", True),
@@ -132,6 +133,15 @@ def test_disputes_are_flagged(attributes, words, ort_differs):
     except Exception:
         agrees = False
     assert agrees != ort_differs
+
+
+@pytest.mark.parametrize(("op", "expected"), [("MaxPool", [4, 8]), ("AveragePool", [2.5, 5])])
+def test_valid_has_the_specifications_count_whatever_the_ceil_mode(op, expected):
+    window = {"kernel_shape": [2], "strides": [2], "auto_pad": "VALID", "ceil_mode": 1}
+    nodes = [node(op, "x", "p", **window), node("MaxPool", "p", kernel_shape=[1])]
+    first, second = pools(model(nodes, (1, 1, 5)))
+    assert first.pool(np.float32([[[1, 4, 2, 8, 5]]])).tolist() == [[expected]]
+    assert second.input_shape == (1, 1, 2)
 
 
 def test_a_damaged_model_gives_one_line_or_a_list():

@@ -9,12 +9,16 @@ import dask.array
 import numpy as np
 
 from poolsmith.api import calls
-from poolsmith.arrays.host import Array
+from poolsmith.arrays.host import Array, host_array
 from poolsmith.errors import PoolValueError, bad_value
 from poolsmith.geometry.halos import Portion, portions
-from poolsmith.geometry.window import Window
+from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.problem.options import Adaptive, Global, Options
 from poolsmith.problem.spec import Spec
+from poolsmith.schedule.lanes import power_of_two
+
+#: A smaller chunk costs Dask more to schedule than it takes to compute.
+_USEFUL_CHUNK_BYTES = 1 << 20
 
 
 def pool(x: Any, out: Any, options: Options) -> Any:
@@ -36,6 +40,7 @@ def pool(x: Any, out: Any, options: Options) -> Any:
     if _can_go_by_stages(spec, x):
         return _by_stages(x, spec, options)
     parts = {axis: portions(spec.windows[axis], x.chunks[axis]) for axis in spec.pooled_axes}
+    sides = _result_sides(x, spec)
     for axis, along in parts.items():
         x = _with_halos(x, axis, spec.windows[axis], along)
     chunks = [
@@ -46,12 +51,30 @@ def pool(x: Any, out: Any, options: Options) -> Any:
     results = [
         x.map_blocks(
             block.pooled, number, chunks=chunks, dtype=dtype, meta=np.empty((0,) * x.ndim, dtype)
-        )[kept]
+        ).rechunk(sides)[kept]
         for number, dtype in enumerate(
             [spec.out_dtype, *[spec.index_dtype] * bool(spec.method.indices)]
         )
     ]
     return tuple(results) if results[1:] else results[0]
+
+
+def _result_sides(x: Any, spec: Spec) -> dict[int, int]:
+    """One size of chunk for each pooled axis. Small chunks are joined, up to the input's size."""
+    sides = {}
+    for axis in spec.pooled_axes:
+        window, side = spec.windows[axis], x.chunksize[axis]
+        if side == window.size:
+            sides[axis] = window.count
+        elif window.is_regular:
+            sides[axis] = min(ceil_div(side, window.stride), window.count)
+        else:
+            sides[axis] = ceil_div(side * window.count, window.size)
+    cells = math.prod(sides.get(axis, side) for axis, side in enumerate(x.chunksize))
+    shortfall = _USEFUL_CHUNK_BYTES / (cells * spec.out_dtype.itemsize)
+    growing = sum(side < spec.windows[axis].count for axis, side in sides.items())
+    factor = math.ceil(shortfall ** (1 / max(growing, 1)))
+    return {axis: max(side, min(side * factor, x.chunksize[axis])) for axis, side in sides.items()}
 
 
 def _kept(spec: Spec) -> tuple[Any, ...]:
@@ -98,7 +121,7 @@ class _Block:
                 and not self._is_global
             ):
                 # That runtime rounds otherwise in a global pooling, so this must not look like one.
-                x = np.pad(x, [(0, axis in parts) for axis in range(x.ndim)])
+                x = np.pad(host_array(x), [(0, axis in parts) for axis in range(x.ndim)])
             options = options._replace(
                 kernel=tuple(window.kernel for window in local),
                 stride=tuple(window.stride for window in local),
@@ -151,6 +174,11 @@ def _by_stages(x: Any, spec: Spec, options: Options) -> Any:
     first = Options(
         op, Global, axes=axes, dtype=dtype.type, nan=options.nan, threads=options.threads
     )
+    cells = math.prod(x.shape[axis] for axis in axes)
+    divisor = (spec.divisor or cells) if spec.method.op == "avg" else None
+    if divisor and x.dtype.char == "d":
+        # No wider type could hold these sums, so they are scaled down, by a power of two.
+        first = first._replace(op="avg", divisor=power_of_two(cells))
     chunks = [(1,) * len(each) if axis in axes else each for axis, each in enumerate(x.chunks)]
     partial = x.map_blocks(
         _pooled_whole,
@@ -158,8 +186,10 @@ def _by_stages(x: Any, spec: Spec, options: Options) -> Any:
         chunks=chunks,
         dtype=dtype.type,
         meta=np.empty((0,) * x.ndim, dtype.type),
-    )
-    cells = math.prod(x.shape[axis] for axis in axes)
+    ).rechunk(dict.fromkeys(axes, -1))
+    if first.divisor:
+        total = pool(partial, None, Options("sum", Global, axes=axes))
+        partial, divisor = total / (divisor / first.divisor), 1
     last = Options(
         options.op,
         Global,
@@ -169,10 +199,10 @@ def _by_stages(x: Any, spec: Spec, options: Options) -> Any:
         dtype=spec.out_dtype,
         # A sum of infinities may be NaN, which is not to be skipped.
         nan=options.nan if op != "sum" else "propagate",
-        divisor=(spec.divisor or cells) if spec.method.op == "avg" else None,
+        divisor=divisor,
         keepdims=options.keepdims,
     )
-    return pool(partial.rechunk(dict.fromkeys(axes, -1)), None, last)
+    return pool(partial, None, last)
 
 
 def _pooled_whole(x: Array, options: Options) -> Any:

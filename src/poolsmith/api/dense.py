@@ -8,7 +8,7 @@ import numpy as np
 
 from poolsmith.arrays.devices import session_for
 from poolsmith.arrays.host import Array, input_array, output_array
-from poolsmith.arrays.kinds import is_dask
+from poolsmith.arrays.kinds import is_dask, unwrapped
 from poolsmith.lock import ENGINE_LOCK, engine
 from poolsmith.plan import layouts, pooling
 from poolsmith.problem import arguments
@@ -52,8 +52,8 @@ def least_batch(options: Options, spec: Spec, problem: Problem, x: Layout) -> in
 
 
 def _pool(x: Any, out: Any, *given: Any) -> Any:
-    if is_dask(x):
-        return engine("api.chunked").pool(x, out, Options(*plain(given)))
+    if is_dask(held := unwrapped(x)):
+        return engine("api.chunked").pool(held, out, Options(*plain(given)))
     if (type(x) is not np.ndarray or given[_BACKEND] is not None) and (
         session := session_for(given[_BACKEND], [x])
     ):

@@ -71,8 +71,8 @@ def pool(
         dilation: Cells between taps, per axis.
         axes: The axes to pool.
         layout: Instead of `axes`, a letter per axis, such as "NCHW" or "HWC". D, H, W, L, X, Y and
-            Z are pooled; N, C and T are not. With neither, every axis is pooled, which needs a 1-D
-            or 2-D array, or a kernel with one entry per dimension.
+            Z are pooled; N, C, T and S are not. Case does not matter. With neither, every axis is
+            pooled, which needs a 1-D or 2-D array, or a kernel with one entry per dimension.
         ceil_mode: Keep a last, partial window, unless it would start beyond the input.
         output_size: The number of windows, per axis, in place of the number that fit.
         pad_mode: "ignore" for pads that take no part, or a mode of `numpy.pad` that fills them.
@@ -340,16 +340,20 @@ def max_unpool(
     layout: str | None = None,
     threads: int | None = None,
     backend: Backend | None = None,
+    check_indices: bool = True,
 ) -> Any:
     """Put each value of `y` where its index says, among zeros.
 
     `indices` are those of `return_indices=True`: -1 is skipped, and among duplicates the last wins.
     `input_size` is the size of each pooled axis, or the whole shape of the result.
+
+    An index that names no cell is an error. To find one that is on a device, the call waits for
+    that; with `check_indices=False` it does not, and skips it.
     """
     options = Options(
         "max", None, axes=plain(axes), layout=layout, threads=plain(threads), backend=backend
     )
-    return engine("api.unpooling").unpool(options, y, indices, input_size, False)
+    return engine("api.unpooling").unpool(options, y, indices, input_size, False, check_indices)
 
 
 def lazy(x: Any) -> "Expression":

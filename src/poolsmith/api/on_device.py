@@ -1,5 +1,6 @@
 """Poolings, programs and unpooling on an OpenCL or CUDA device."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -52,7 +53,8 @@ def pool(session: Session, x: Any, out: Any, given: Sequence[Any]) -> Any:
     if to and not is_direct:
         copy(queue, y, to)
     pooled = session.given_back(y, out)
-    return (pooled, session.given_back(indices[0])) if indices else pooled
+    may_narrow = math.prod(source.layout.shape) < 2**31
+    return (pooled, session.given_back(indices[0], None, may_narrow)) if indices else pooled
 
 
 def evaluate(session: Session, program: Program, data: Sequence[Any], out: Any) -> Any:
@@ -90,25 +92,37 @@ def scatter(
     shape: Sequence[int],
     windows: dict[int, Window],
     zero: int,
-) -> Any:
-    """`windows` has the pooled axes."""
+    checks: bool,
+) -> tuple[Any, int | None]:
+    """`windows` has the pooled axes. If it `checks`, it waits, to give any index that is bad."""
     queue, (dtype, counts, strides) = session.queue, y.layout
+    if checks and queue.is_recording():
+        raise PoolValueError(
+            "a captured graph cannot wait to check the indices; pass check_indices=False"
+        )
     result = queue.empty(layouts.dense_layout(dtype, shape, memory_order(counts, strides)))
     copy(queue, np.array(zero, dtype), result)
-    if all(shape) and all(counts):
-        steps = (
-            [s // each.layout.dtype.itemsize for s in each.layout.strides]
-            for each in (y, result, indices)
-        )
-        axes = tuple(
-            ScatterAxis(windows.get(axis, Window.unpooled(shape[axis])), axis in windows, each)
-            for axis, each in enumerate(zip(*steps, strict=True))
-        )
-        index_type = FORMATS[indices.layout.dtype.name].storage
-        _scattering(DeviceScatter(dtype.itemsize, index_type, axes, queue.target))(
-            queue, y, result, indices
-        )
-    return session.given_back(result)
+    if not (all(shape) and all(counts)):
+        return session.given_back(result), None
+    steps = (
+        [s // each.layout.dtype.itemsize for s in each.layout.strides]
+        for each in (y, result, indices)
+    )
+    axes = tuple(
+        ScatterAxis(windows.get(axis, Window.unpooled(shape[axis])), axis in windows, each)
+        for axis, each in enumerate(zip(*steps, strict=True))
+    )
+    index_type = FORMATS[indices.layout.dtype.name].storage
+    call = _scattering(DeviceScatter(dtype.itemsize, index_type, axes, queue.target, False, checks))
+    if not checks:
+        call(queue, y, result, indices)
+        return session.given_back(result), None
+    no_cell = np.array(-1).astype(indices.layout.dtype)
+    report, stray = queue.empty(Layout(no_cell.dtype, (), ())), no_cell.copy()
+    copy(queue, no_cell, report)
+    call(queue, y, result, indices, report)
+    queue.read(report, stray)
+    return session.given_back(result), None if stray == no_cell else stray.item()
 
 
 @lru_cache(maxsize=32)

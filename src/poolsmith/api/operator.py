@@ -61,11 +61,15 @@ class Pool:
         """The gradient for `x`, given that for the result. Of equal extremes, the first gets it."""
         return engine("api.gradient").gradient(self._options, x, grad_output)
 
-    def unpool(self, y: Any, indices: Any, input_size: PerAxis) -> Any:
+    def unpool(
+        self, y: Any, indices: Any, input_size: PerAxis, *, check_indices: bool = True
+    ) -> Any:
         """As `max_unpool`, and also for the indices of `return_indices="window"`."""
         if self._options.op not in ("max", "min"):
             raise bad_value("op", self._options.op, "only max and min can be unpooled")
-        return engine("api.unpooling").unpool(self._options, y, indices, input_size, True)
+        return engine("api.unpooling").unpool(
+            self._options, y, indices, input_size, True, check_indices
+        )
 
     def explain(self, x: Any, *, code: bool = False) -> str:
         """Which schedule and vector width serve `x`, and why; with `code`, the assembly too."""

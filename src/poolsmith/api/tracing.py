@@ -65,6 +65,8 @@ class Symbol(Arithmetic):
     def _prepared(self, name: str, values: list[Value]) -> list[Value]:
         if not any(map(_is_float, values)) and (name in COMPARISONS or name.startswith("logical_")):
             return values
+        if not any(isinstance(value, Node) for value in values):
+            return values  # The choices of a `where` may both be Python's numbers.
         dtype = _common(
             [value for value in values if type(value) is not float], widen=name not in _SELECTING
         )

@@ -24,9 +24,12 @@ from poolsmith.runtime.launch import Layout
 _OUTSIDE = -2
 
 
-def unpool(options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool) -> Any:
+def unpool(
+    options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool, checks: Any
+) -> Any:
+    checks = checks is True or arguments.flag("check_indices", plain(checks))
     if session := session_for(options.backend, [y, indices]):
-        return _on_device(session, options, y, indices, input_size, knows_windows)
+        return _on_device(session, options, y, indices, input_size, knows_windows, checks)
     y, indices = input_array(y, "y")[...], input_array(indices, "indices")[...]
     layouts = layout_of(y), layout_of(indices)
     windows, plan = _planned(layouts, knows_windows, input_size, tuple(options))
@@ -48,7 +51,13 @@ def _planned(
 
 
 def _on_device(
-    session: Any, options: Options, y: Any, indices: Any, input_size: Any, knows_windows: bool
+    session: Any,
+    options: Options,
+    y: Any,
+    indices: Any,
+    input_size: Any,
+    knows_windows: bool,
+    checks: bool,
 ) -> Any:
     thread_count(options.threads)
     y, is_readable = session.taken(y, "y"), backend_of(indices) == "cpu"
@@ -58,7 +67,14 @@ def _on_device(
     if is_readable:
         indices = session.taken(flat_indices(indices, windows), "indices")
     zero = _zero(options, y.layout.dtype)
-    return engine("api.on_device").scatter(session, y, indices, shape, windows, zero)
+    result, stray = engine("api.on_device").scatter(
+        session, y, indices, shape, windows, zero, checks and not is_readable
+    )
+    if stray is not None and named.dtype.kind == "u":
+        raise bad_value("indices", stray, "names no tap of its window that is within the input")
+    if stray is not None:
+        _check_index(stray, windows)
+    return result
 
 
 def _checked(

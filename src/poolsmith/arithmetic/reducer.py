@@ -47,6 +47,8 @@ class Reducer:
     #: `finish` looks at the divisor.
     divides: bool = False
     shortcut: Shortcut | None = None
+    #: The first part of a state may overflow where the result would not: see `Method.guarded`.
+    may_overflow: bool = False
 
 
 class Definition(Protocol):
@@ -77,6 +79,8 @@ class Method:
     indices: str | None = None
     #: Fold in row-major order, whatever the reducer allows.
     in_order: bool = False
+    #: Keep a mean finite where its total is not, at twice the work. Others keep their bits.
+    guarded: bool = False
     #: For the op "custom".
     custom: Definition | None = None
 

@@ -51,10 +51,6 @@ def _bounded(value: Expr, to: Type) -> tuple[Expr, float]:
     return select(above > highest, highest, above), highest
 
 
-def truncate(value: Expr, to: Type) -> Expr:
-    return _bounded(value, to)[0].cast(to)
-
-
 def round_float(value: Expr, to: Type, mode: AnyRounding) -> Expr:
     """The integer for a float, saturated; NaN gives zero."""
     bounded, highest = _bounded(value, to)

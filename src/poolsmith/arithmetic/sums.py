@@ -7,7 +7,8 @@ from poolsmith.arithmetic.convert import decode, encode
 from poolsmith.arithmetic.integers import Accumulator
 from poolsmith.arithmetic.reducer import Numerics, Reducer, State, elementwise
 from poolsmith.arithmetic.rounding import round_quotient
-from poolsmith.ir.expr import Expr, const, maximum, sum_of_halves
+from poolsmith.ir import floats
+from poolsmith.ir.expr import Expr, const, maximum, minimum, select, sum_of_halves
 from poolsmith.ir.types import F64
 from poolsmith.target import Target
 
@@ -36,7 +37,7 @@ def _float_sum(numerics: Numerics, target: Target) -> Reducer:
         total = state[0] + 0
         return encode(_divide_float(total, divisor) if mean else total, result, target)
 
-    return Reducer(
+    plain = Reducer(
         (const(0, type),),
         lambda stored: (decode(stored, source, target).cast(type),),
         elementwise("add"),
@@ -44,6 +45,36 @@ def _float_sum(numerics: Numerics, target: Target) -> Reducer:
         exact=False,
         divides=mean,
     )
+    has_room = source.name == "float16" or source.value_type != type or numerics.most_taps == 1
+    if not mean or has_room:
+        return plain
+    if numerics.method.guarded:
+        return _guarded_mean(plain, numerics, target)
+    return replace(plain, may_overflow=True)
+
+
+def _guarded_mean(plain: Reducer, numerics: Numerics, target: Target) -> Reducer:
+    """Beside the total, it keeps one that is scaled down so far that it cannot overflow.
+
+    Scaling by a power of two is exact but for tiny values, so that one serves only when it must.
+    """
+    scale = 2.0 ** (numerics.most_taps.bit_length() + 1)
+
+    def lift(stored: Expr) -> State:
+        (value,) = plain.lift(stored)
+        return value, value * (1 / scale)
+
+    def finish(state: State, divisor: Expr) -> Expr:
+        whole, scaled = state
+        mean = _divide_float(scaled, divisor) * scale
+        if numerics.true_mean:
+            # Rounding can carry a mean of many of the greatest floats just past them.
+            most = floats.greatest(mean.type)
+            mean = select(floats.is_finite(scaled), minimum(maximum(mean, -most), most), mean)
+        mean = select(floats.is_finite(whole), _divide_float(whole + 0, divisor), mean)
+        return encode(mean, numerics.result, target)
+
+    return replace(plain, identity=plain.identity * 2, lift=lift, finish=finish)
 
 
 def _integer_sum(numerics: Numerics, target: Target) -> Reducer:

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 from poolsmith.arithmetic import division, halves, powers
 from poolsmith.arithmetic.fixed import quantized
 from poolsmith.arithmetic.formats import Format
-from poolsmith.arithmetic.rounding import truncate
+from poolsmith.arithmetic.rounding import round_float
 from poolsmith.fixed import Fixed
 from poolsmith.ir import floats
 from poolsmith.ir.expr import Expr, const, maximum, minimum, select, square_root
-from poolsmith.ir.types import BOOL, I32, I64, U64, Type
+from poolsmith.ir.types import BOOL, I32, U64, Type
 from poolsmith.target import Target
 
 _Table: TypeAlias = dict[str, Callable[..., Any]]
@@ -107,7 +107,7 @@ _FLOATS: _Table = _NUMBERS | {
     "trunc": floats.trunc,
     "isnan": lambda x: x.ne(x),
     "isinf": lambda x: floats.magnitude(x).eq(math.inf),
-    "isfinite": lambda x: floats.magnitude(x) < math.inf,
+    "isfinite": floats.is_finite,
 }
 NAMES = frozenset(_BOOLS | _FLOATS)
 
@@ -137,13 +137,11 @@ def _compare_across_signs(compare: Callable[..., Expr], values: list[Expr]) -> E
 
 
 def _converted(value: Expr, to: Format) -> Expr:
-    """As `astype`; but a half is left unrounded."""
+    """As `astype`; but a float saturates, as `dtype=` has it, and a half is left unrounded."""
     if to.name == "bool":
         return value.ne(0)
     if value.type.is_float and not to.is_float:
-        if to.storage == U64:
-            return select(value < 0, truncate(value, I64).cast(U64), truncate(value, U64))
-        return truncate(value, I32 if to.bounds[1] <= I32.highest else I64).cast(to.storage)
+        return round_float(value, to.storage, "trunc")
     if value.type.is_float:
         return value if to.is_half else value.cast(to.storage)
     # Every vector unit converts int32; few convert anything narrower.

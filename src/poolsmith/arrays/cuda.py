@@ -1,5 +1,6 @@
 """The CUDA arrays of torch, CuPy and other libraries, each used on its own current stream."""
 
+import ctypes
 import sys
 from typing import Any
 
@@ -11,6 +12,12 @@ from poolsmith.runtime.cuda import CudaQueue
 from poolsmith.runtime.launch import Layout
 from poolsmith.runtime.queue import DeviceArray
 
+#: In a `DLManagedTensorVersioned`: the word of flags, and those for read-only and for a copy.
+_FLAGS_WORD, _NOT_WRITABLE = 3, 0b11
+_open_capsule = ctypes.PYFUNCTYPE(
+    ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p
+)(("PyCapsule_GetPointer", ctypes.pythonapi))
+
 
 def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
@@ -19,6 +26,20 @@ def _is_tensor(array: Any) -> bool:
 def _split(pointer: int) -> tuple[int, int]:
     """So that the offset shows how it is aligned."""
     return pointer & -16, pointer & 15
+
+
+def _check_writable(array: Any) -> None:
+    """DLPack before 1.0 cannot say, and immutable arrays such as JAX's are given out that way."""
+    try:
+        capsule = array.__dlpack__(max_version=(1, 0))
+        is_writable = not _open_capsule(capsule, b"dltensor_versioned")[_FLAGS_WORD] & _NOT_WRITABLE
+    except (TypeError, ValueError, BufferError):
+        interface = getattr(array, "__cuda_array_interface__", None)
+        is_writable = interface is not None and not interface["data"][1]
+    if not is_writable:
+        raise PoolValueError(
+            f"out is read-only: its library does not offer this {type(array).__name__} for writing"
+        )
 
 
 def queue_of(array: Any) -> CudaQueue:
@@ -35,7 +56,8 @@ class _TorchQueue(CudaQueue):
     def view(self, array: Any, name: str) -> DeviceArray:
         if not _is_tensor(array) and min(getattr(array, "strides", ()), default=0) < 0:
             raise PoolValueError(f"{name} has a negative stride, which torch cannot take; copy it")
-        tensor = array if _is_tensor(array) else self._torch.from_dlpack(array)
+        if not _is_tensor(tensor := array):
+            self.borrowed.append(tensor := self._torch.from_dlpack(array))
         if tensor.device != self._device:
             raise PoolValueError(
                 f"{name} is on {tensor.device}, and the first array on {self._device}"
@@ -55,9 +77,11 @@ class _TorchQueue(CudaQueue):
             Layout(dtype, tuple(tensor.shape), tuple(strides)), *_split(pointer), tensor
         )
 
-    def mark_written(self, array: Any) -> None:
+    def prepare_to_write(self, array: Any) -> None:
         if _is_tensor(array):
             self._torch.autograd.graph.increment_version(array)
+        else:
+            _check_writable(array)
 
     def empty(self, layout: Layout) -> DeviceArray:
         strides, dtype = (
@@ -90,9 +114,14 @@ class _CupyQueue(CudaQueue):
     def view(self, array: Any, name: str) -> DeviceArray:
         if array.__dlpack_device__()[1] != self._device.id:
             raise PoolValueError(f"{name} is on another CUDA device than the first array")
-        with self._device:
-            own = array if isinstance(array, self._cupy.ndarray) else self._cupy.from_dlpack(array)
+        if not isinstance(own := array, self._cupy.ndarray):
+            with self._device:
+                self.borrowed.append(own := self._cupy.from_dlpack(array))
         return DeviceArray(Layout(own.dtype, own.shape, own.strides), *_split(own.data.ptr), own)
+
+    def prepare_to_write(self, array: Any) -> None:
+        if not isinstance(array, self._cupy.ndarray):
+            _check_writable(array)
 
     def empty(self, layout: Layout) -> DeviceArray:
         order = np.argsort([-stride for stride in layout.strides], kind="stable")
@@ -101,10 +130,17 @@ class _CupyQueue(CudaQueue):
         array = dense.transpose(np.argsort(order).tolist())
         return DeviceArray(layout, array.data.ptr, 0, array)
 
-    def result(self, array: DeviceArray) -> Any:
+    def result(self, array: DeviceArray, may_narrow: bool = False) -> Any:
         if isinstance(self._like, self._cupy.ndarray) or not hasattr(
             self._like, "__array_namespace__"
         ):
             return array.owner
         with self._device:
-            return self._like.__array_namespace__().from_dlpack(array.owner)
+            result = self._like.__array_namespace__().from_dlpack(array.owner)
+            held = self._cupy.from_dlpack(result).dtype
+        if held != array.layout.dtype and not may_narrow:
+            raise PoolTypeError(
+                f"the result is {array.layout.dtype}, which its library would cut to {held}; "
+                "turn its 64-bit types on (in JAX, jax_enable_x64), or choose a narrower dtype="
+            )
+        return result

@@ -64,13 +64,13 @@ class Session:
             raise bad_type("out", type(out), "must be on the device, as the input is")
         array = self.taken(out, "out")
         check_output(array.layout, shape, dtype, chooser)
-        self.queue.mark_written(out)
+        self.queue.prepare_to_write(out)
         return array
 
-    def given_back(self, array: DeviceArray, out: Any = None) -> Any:
+    def given_back(self, array: DeviceArray, out: Any = None, may_narrow: bool = False) -> Any:
         """If the call is resident and has an `out`, that must be the array."""
         if self.is_resident:
-            return self.queue.result(array) if out is None else out
+            return self.queue.result(array, may_narrow) if out is None else out
         dtype, shape, strides = array.layout
         flat = np.empty(array.layout.bounds()[1], np.uint8)
         if flat.size:

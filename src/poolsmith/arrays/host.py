@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from poolsmith.arrays.kinds import backend_of
+from poolsmith.arrays.kinds import backend_of, unwrapped
 from poolsmith.errors import PoolError, PoolTypeError, PoolValueError, bad_type, bad_value
 
 Array: TypeAlias = NDArray[Any]
 
 
 def host_array(x: Any, name: str = "x") -> Array:
-    return x if type(x) is np.ndarray else _converted(x, name)
+    return x if type(x) is np.ndarray else _converted(unwrapped(x), name)
 
 
 def input_array(x: Any, name: str = "x") -> Array:
@@ -36,14 +36,14 @@ def _converted(x: Any, name: str) -> Array:
         )
     if (backend := backend_of(x)) != "cpu":
         raise PoolTypeError(f"{name} is in {backend} memory, and this runs only on the CPU")
+    refuse_masks(name, x)
     try:
         converted = _as_numpy(x)
     except PoolError:
         raise
     except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
         raise bad_type(name, type(x), f"cannot be read as an array: {error}") from error
-    _refuse_masks(name, x)
-    _refuse_masks(name, converted)
+    refuse_masks(name, converted)
     return np.asarray(converted)
 
 
@@ -56,7 +56,7 @@ def output_array(
     if not out.flags.writeable:
         raise PoolValueError("out is read-only: it must be writable")
     if type(out) is not np.ndarray:
-        _refuse_masks("out", out)
+        refuse_masks("out", out)
     return np.asarray(out)
 
 
@@ -106,22 +106,28 @@ def torch_dtype(dtype: Any, name: str) -> np.dtype[Any]:
         raise bad_type(f"{name}.dtype", dtype, "cannot be pooled") from None
 
 
-def _refuse_masks(name: str, value: object) -> None:
-    if "numpy.ma" in sys.modules and _is_masked(value):
+def refuse_masks(name: str, value: object) -> None:
+    if _is_masked(value):
         raise PoolValueError(
             f"{name} has masked elements, and pooling would drop the mask; "
-            "use filled(value) to say what they stand for"
+            "fill them first, as filled(value) does, to say what they stand for"
         )
 
 
-def _is_masked(value: object) -> bool:
-    if not _may_nest(type(value)):
+def _is_masked(value: Any) -> bool:
+    if _has_mask(type(value)):
+        mask = np.asarray(value.mask)
+        return bool(mask.dtype.names or mask.any())
+    if not _may_hold_masks(type(value)):
         return False
-    if not isinstance(value, Sequence):
-        return bool(np.ma.is_masked(value))
-    return any(map(_may_nest, set(map(type, value)))) and any(map(_is_masked, value))
+    return any(map(_may_hold_masks, set(map(type, value)))) and any(map(_is_masked, value))
 
 
-def _may_nest(kind: type) -> bool:
+def _has_mask(kind: type) -> bool:
+    """As NumPy's and Astropy's masked arrays do. What pandas calls `mask` is a method."""
+    return hasattr(kind, "mask") and not callable(kind.mask)
+
+
+def _may_hold_masks(kind: type) -> bool:
     flat = str | bytes | memoryview | range
-    return issubclass(kind, Sequence | np.ma.MaskedArray) and not issubclass(kind, flat)
+    return _has_mask(kind) or (issubclass(kind, Sequence) and not issubclass(kind, flat))

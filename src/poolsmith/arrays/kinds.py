@@ -13,6 +13,11 @@ def is_dask(array: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
 
 
+def unwrapped(x: Any) -> Any:
+    """What an xarray object holds, which may be lazy or masked; anything else as it is."""
+    return x.data if hasattr(type(x), "dims") and hasattr(type(x), "data") else x
+
+
 def backend_of(array: Any) -> str:
     if type(array) is np.ndarray or array is None:
         return "cpu"

@@ -2,9 +2,7 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +13,7 @@ from poolsmith.api.functions import pool
 from poolsmith.errors import PoolValueError, bad_value, blaming
 from poolsmith.extras import require
 from poolsmith.lock import engine
+from poolsmith.publishing import check_place, publish
 
 #: An input that is larger than this share of the memory goes through Dask.
 _SHARE_OF_MEMORY = 1 / 4
@@ -79,33 +78,25 @@ def run(
         "dtype": dtype,
         "threads": threads,
     }
-    kind = formats.kind_of(output)
-    with blaming(f"cannot write {str(output)!r}"):
-        _check_destination(input, output, force)
+    formats.kind_of(output)
+    check = partial(_check_replaceable, input, force)
+    with blaming(writing := f"cannot write {str(output)!r}"):
+        _check_apart(input, output)
+        check_place(output, check)
     with blaming(f"cannot read {str(input)!r}"):
         source = formats.read(input)
         x = _opened(source, scheduler, chunk_size)
-    if source.space is None and (layout or "").upper() == "HWC":
+    if source.space is None and (layout or "").upper() in ("HWC", "YXC", "HWS", "YXS"):
         source = source.as_picture()
     if axes is None and layout is None and np.size(options["kernel"]) < max(x.ndim, 2):
         options["axes"] = source.space
     result = pool(x, op=op, **options)  # type: ignore[arg-type]
-    with blaming(f"cannot write {str(output)!r}"), _replacing(output) as path:
-        if isinstance(result, np.ndarray):
-            formats.write(path, result, source)
-            return
-        # Pictures, and a TIFF's packed bits, cannot be written in pieces.
-        is_picture = kind == "image" or (kind == "tiff" and result.dtype == bool)
-        # Zarr's chunks are all of one size, and no two tasks may write the same one.
-        result, whole = (
-            result.rechunk(result.chunksize),
-            path.with_name("whole.npy") if is_picture else path,
-        )
-        engine("cli.storing").store(
-            result, target := formats.create(whole, result, source), scheduler
-        )
-        if is_picture:
-            formats.write(path, target[...], source)
+    if isinstance(result, np.ndarray):
+        write = partial(formats.write, array=result, source=source)
+    else:
+        write = partial(engine("cli.storing").store, result, source, scheduler)
+    with blaming(writing):
+        publish({output: write}, check)
 
 
 def _opened(source: Any, scheduler: str | None, chunk_size: str) -> Any:
@@ -124,23 +115,16 @@ def _opened(source: Any, scheduler: str | None, chunk_size: str) -> Any:
     )
 
 
-def _check_destination(input: Path, output: Path, force: bool) -> None:
+def _check_apart(input: Path, output: Path) -> None:
     real_input, real_output = (Path(os.path.realpath(each)) for each in (input, output))
     is_same = input.exists() and output.exists() and input.samefile(output)
     if is_same or real_input.is_relative_to(real_output) or real_output.is_relative_to(real_input):
         raise PoolValueError("the output would overwrite the input; choose another name")
-    if os.path.lexists(output) and not force:
+
+
+def _check_replaceable(input: Path, force: bool, output: Path) -> None:
+    _check_apart(input, output)
+    if not force:
         raise PoolValueError("it exists; --force replaces it")
     if output.is_dir():
-        with blaming("a folder is replaced only if it opens as a Zarr array"):
-            require("zarr", "dask").open_array(output, mode="r")
-
-
-@contextmanager
-def _replacing(output: Path) -> Iterator[Path]:
-    """A path beside the output, which takes its place only once it is whole."""
-    with tempfile.TemporaryDirectory(prefix=".poolsmith-", dir=output.parent) as folder:
-        yield (path := Path(folder, f"new{output.suffix}"))
-        if output.is_dir() or (path.is_dir() and os.path.lexists(output)):
-            output.rename(Path(folder, "old"))
-        path.replace(output)
+        engine("cli.zarrs").check_only_an_array(output)

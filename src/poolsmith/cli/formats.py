@@ -1,5 +1,7 @@
 """Array files: NumPy's, images, TIFF and Zarr. None is ever unpickled."""
 
+import io
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,13 +12,15 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageOps
 
-from poolsmith.errors import PoolValueError, bad_value
-from poolsmith.extras import require
+from poolsmith.cli import zarrs
+from poolsmith.cli.tiffs import whole_tiff
+from poolsmith.errors import PoolValueError, bad_value, blaming
 from poolsmith.lock import engine
 
 _IMAGES, _TIFFS = (".png", ".jpg", ".jpeg"), (".tif", ".tiff")
 _SUFFIXES = ".npy", *_IMAGES, *_TIFFS, ".zarr"
 _ORIENTATION = 274
+_NO_ROOM = "there is no space for all of it"
 
 
 @dataclass(frozen=True)
@@ -75,13 +79,16 @@ def _stored(open: Callable[[], Any]) -> Stored:
 def read(path: Path) -> Source:
     match kind_of(path):
         case "npy":
-            return Source(_stored(partial(np.lib.format.open_memmap, path, "r")))
+            try:
+                return Source(_stored(partial(np.lib.format.open_memmap, path, "r")))
+            except ValueError as error:
+                raise PoolValueError(f"it is cut short, or holds no numbers: {error}") from None
         case "image":
             return _picture(path)
         case "tiff":
             return _tiff(path)
-    array = _zarr(path)
-    return Source(Stored(partial(_zarr, path), array.shape, array.dtype), chunks=array.chunks)
+    zarrs.check_chunks(path, array := zarrs.opened(path))
+    return Source(Stored(partial(zarrs.opened, path), array.shape, array.dtype), chunks=array.chunks)
 
 
 def _picture(path: Path) -> Source:
@@ -97,18 +104,8 @@ def _picture(path: Path) -> Source:
     return Source(picture, (0, 1)).as_picture()
 
 
-def _zarr(path: Path, mode: str = "r") -> Any:
-    array = require("zarr", "dask").open_array(path, mode=mode)
-    if (
-        "pickle"
-        in str(array.metadata.to_dict() | {"attributes": None, "dimension_names": None}).lower()
-    ):
-        raise PoolValueError("it is encoded with pickle, which could run any code")
-    return array
-
-
 def _tiff(path: Path) -> Source:
-    with tifffile.TiffFile(path) as file:
+    with whole_tiff(path) as file:
         series, page = file.series[0], file.series[0].keyframe
         if sum(other.shape == series.shape for other in file.series) > 1:
             raise PoolValueError(
@@ -154,46 +151,59 @@ def _tiff_options(source: Source, shape: tuple[int, ...]) -> dict[str, Any]:
 
 
 def write(path: Path, array: Any, source: Source) -> None:
-    match kind_of(path):
-        case "npy":
-            with path.open("wb") as file:
-                np.save(file, array, allow_pickle=False)
+    match kind := kind_of(path):
         case "image":
-            array = array if source.colour is None else np.moveaxis(array, source.colour, -1)
-            is_usual = source.photometric in ("rgb", "minisblack") and source.orientation == 1
-            if not is_usual or source.extras not in ((), ("unassalpha",)):
-                raise PoolValueError(
-                    "it cannot hold the input's kind of colour or orientation; write .tif"
-                )
-            # Pillow would narrow other numbers without a word.
-            if array.dtype not in (np.uint8, bool) and (array.dtype != np.uint16 or array.ndim > 2):
-                raise PoolValueError(
-                    f"it cannot hold {array.dtype}; pass --dtype uint8, or write .tif or .npy"
-                )
-            if array.ndim not in (2, 3) or array.shape[2:] > (4,):
-                raise PoolValueError(
-                    f"{array.shape} is not the shape of a picture; write .tif or .npy"
-                )
-            Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array).save(
-                path, quality=95
-            )
-        case "tiff":
-            tifffile.imwrite(path, array, **_tiff_options(source, array.shape))
+            path.write_bytes(_encoded(array, source, path.suffix.lower()))
+        case "zarr":
+            zarrs.write(path, array)
         case _:
-            require("zarr", "dask").create_array(path, data=array)
+            # NumPy writes the numbers of both. It does not say why a write fell short, and misses
+            # one that fails only as its buffer is flushed.
+            try:
+                if kind == "tiff":
+                    tifffile.imwrite(path, array, **_tiff_options(source, array.shape))
+                else:
+                    with path.open("wb") as file:
+                        np.save(file, array, allow_pickle=False)
+            except OSError as error:
+                raise error if error.errno else OSError(f"{_NO_ROOM} ({error})") from None
+            with blaming(_NO_ROOM):
+                read(path)
 
 
-def create(path: Path, like: Any, source: Source) -> Stored:
-    """For the chunks of a Dask array to be written into."""
-    match kind_of(path):
-        case "npy":
-            np.lib.format.open_memmap(path, "w+", like.dtype, like.shape)
-            return _stored(partial(np.lib.format.open_memmap, path, "r+"))
-        case "tiff":
-            tifffile.memmap(
-                path, shape=like.shape, dtype=like.dtype, **_tiff_options(source, like.shape)
-            )
-            return _stored(partial(tifffile.memmap, path, mode="r+"))
-    chunks = [max(size, 1) for size in like.chunksize]
-    require("zarr", "dask").create_array(path, shape=like.shape, dtype=like.dtype, chunks=chunks)
-    return _stored(partial(_zarr, path, "r+"))
+def _encoded(array: Any, source: Source, suffix: str) -> bytes:
+    """In memory, because Pillow would miss a short write to a full disk."""
+    array = array if source.colour is None else np.moveaxis(array, source.colour, -1)
+    is_usual = source.photometric in ("rgb", "minisblack") and source.orientation == 1
+    if not is_usual or source.extras not in ((), ("unassalpha",)):
+        raise PoolValueError("it cannot hold the input's kind of colour or orientation; write .tif")
+    # Pillow would narrow other numbers without a word.
+    if array.dtype not in (np.uint8, bool) and (array.dtype != np.uint16 or array.ndim > 2):
+        raise PoolValueError(
+            f"it cannot hold {array.dtype}; pass --dtype uint8, or write .tif or .npy"
+        )
+    if array.ndim not in (2, 3) or array.shape[2:] > (4,):
+        raise PoolValueError(f"{array.shape} is not the shape of a picture; write .tif or .npy")
+    picture = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    picture.save(encoded := io.BytesIO(), "PNG" if suffix == ".png" else "JPEG", quality=95)
+    return encoded.getvalue()
+
+
+def create(path: Path, like: Any, source: Source) -> Any:
+    """For the chunks of a Dask array to be written into, by slices."""
+    if kind_of(path) == "zarr":
+        zarrs.create(path, like, [max(size, 1) for size in like.chunksize])
+        return zarrs.Writer(path)
+    if kind_of(path) == "npy":
+        np.lib.format.open_memmap(path, "w+", like.dtype, like.shape)
+        open = partial(np.lib.format.open_memmap, path, "r+")
+    else:
+        tifffile.imwrite(
+            path, shape=like.shape, dtype=like.dtype, **_tiff_options(source, like.shape)
+        )
+        open = partial(tifffile.memmap, path, mode="r+")
+    # A full disk would otherwise show only in a write to the mapping, which kills the process.
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+    return _stored(open)

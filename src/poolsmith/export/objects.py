@@ -30,7 +30,8 @@ def _entry(symbol: str, layer: Layer, target: Target) -> Entry:
         return Entry(symbol, [layer.scalar_kernel(target)], layer.takes_batch, layer.planes, 1, 1)
     schedule, _ = choose(layer.problem, target, layer.planes)
     kernels = [schedule.kernel()]
-    if build_reducer(layer.problem.numerics, target).shortcut:
-        kernels.append(schedule.kernel(careful=True))
+    reducer = build_reducer(layer.problem.numerics, target)
+    if reducer.shortcut or reducer.may_overflow:
+        kernels.append(schedule.careful().kernel())
     side = schedule.strategy.sides[0]
     return Entry(symbol, kernels, layer.takes_batch, layer.planes, side, schedule.items(side))

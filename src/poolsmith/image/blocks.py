@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from poolsmith.api.functions import pool
-from poolsmith.arrays.kinds import is_dask
+from poolsmith.arrays.host import refuse_masks
+from poolsmith.arrays.kinds import is_dask, unwrapped
 from poolsmith.errors import PoolError, bad_value
 from poolsmith.extras import require
 
@@ -42,6 +43,7 @@ def block_reduce(
     NumPy's sum, mean, max and min, and their nan forms, are compiled. Any other `func`, and any
     `func_kwargs` but a float `dtype`, go to scikit-image.
     """
+    refuse_masks("image", image := unwrapped(image))
     known = [found for function, found in _OPS.items() if function is func]
     if known and (type(image) in (np.ndarray, np.memmap) or is_dask(image)):
         (op, nan), options = known[0], dict(func_kwargs or {})

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from poolsmith.api.functions import lazy, pool
-from poolsmith.arrays.kinds import is_dask
+from poolsmith.arrays.host import refuse_masks
+from poolsmith.arrays.kinds import is_dask, unwrapped
 from poolsmith.errors import bad_value
 from poolsmith.extras import require
+from poolsmith.geometry.window import Window
 from poolsmith.image.blocks import passing_refusals_on
-from poolsmith.problem import arguments
+from poolsmith.problem import arguments, numbers
+from poolsmith.problem.axes import pooled_axes
 from poolsmith.problem.options import plain
+from poolsmith.problem.windows import check_fill
 
 _FILLS: dict[str, Any] = {
     "reflect": "symmetric",
@@ -55,12 +59,35 @@ def _filtered(
         return pool(
             x, op, sizes, 1, pads, pad_mode=fills[0], pad_value=values[0], out=out, **options
         )
+    along = zip(pooled_axes(x.ndim, axes, None, None), pads, fills, values, strict=True)
     if is_dask(x):
-        raise bad_value("mode", mode, "for a Dask array, must be the same along every axis")
+        for axis, pad, fill, value in along:
+            x = _dask_padded(x, axis, pad, fill, value)
+        return pool(x, op, sizes, 1, out=out, **options)
     padded: Any = lazy(x)
-    for axis, pad, fill, value in zip(axes, pads, fills, values, strict=True):
+    for axis, pad, fill, value in along:
         padded = padded.pad([pad], axis, mode=fill, value=value)
     return padded.pool(op, sizes, 1, **options).eval(out)
+
+
+def _dask_padded(x: Any, axis: int, pad: tuple[int, int], fill: Any, value: Any) -> Any:
+    """Dask's own `pad` cannot repeat an axis more than once."""
+    (before, after), size = arguments.pads("origin", pad), x.shape[axis]
+    if fill == "constant":
+        widths = [pad if i == axis else (0, 0) for i in range(x.ndim)]
+        return np.pad(x, widths, constant_values=numbers.pad_value("cval", value, fill, x.dtype))
+    window = Window(size, before + size + after, before=before, after=after, fill=fill)
+    check_fill(axis, window, "mode")
+    ends = np.arange(-before, 0), np.arange(size, size + after)
+    first, last = (np.take(x, window.source(cells), axis) for cells in ends)
+    return np.concatenate([first, x, last], axis)
+
+
+def _taken(input: Any, output: Any) -> Any:
+    """SciPy would drop a mask without a word, so that refusal is never passed on."""
+    refuse_masks("input", input := unwrapped(input))
+    refuse_masks("output", output)
+    return input
 
 
 def _repeats_only_its_window(fill: str, pads: tuple[int, int]) -> bool:
@@ -80,7 +107,7 @@ def _box(size: Any, footprint: Any) -> Any:
 
 def _extreme(op: str, input: Any, size: Any, footprint: Any, *given: Any, axes: Any) -> Any:
     # What poolsmith refuses, SciPy takes, or refuses in its own words.
-    with passing_refusals_on(input):
+    with passing_refusals_on(input := _taken(input, given[0])):
         return _filtered(op, input, _box(size, footprint), *given, axes)  # type: ignore[call-arg]
     return getattr(require("scipy.ndimage", "image"), f"{op}imum_filter")(
         input, size, footprint, *given, axes=axes
@@ -131,7 +158,7 @@ def uniform_filter(
 
     Integer means are rounded once, to nearest, where SciPy truncates along each axis.
     """
-    with passing_refusals_on(input):
+    with passing_refusals_on(input := _taken(input, output)):
         return _filtered("avg", input, size, output, mode, cval, origin, axes)
     return require("scipy.ndimage", "image").uniform_filter(
         input, size, output, mode, cval, origin, axes=axes

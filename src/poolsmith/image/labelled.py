@@ -24,6 +24,7 @@ def coarsen(
     *,
     side: str | Mapping[Hashable, str] = "left",
     coord_func: Any = "mean",
+    keep_attrs: bool | None = None,
 ) -> Any:
     """As `obj.coarsen(windows, boundary, side, coord_func).mean(skipna=skipna)`, and its kin.
 
@@ -35,6 +36,7 @@ def coarsen(
         skipna: Leave NaN out.
         side: The end, "left" or "right", from which blocks are laid.
         coord_func: How xarray reduces the coordinates.
+        keep_attrs: By default, as `xarray.set_options` says.
     """
     xarray = require("xarray", "image")
     if not isinstance(obj, xarray.DataArray | xarray.Dataset):
@@ -46,6 +48,10 @@ def coarsen(
         name: _Blocks(name, obj.sizes, size, boundary, side) for name, size in windows.items()
     }
     skips = arguments.flag("skipna", skipna is None or skipna)
+
+    if keep_attrs is None:
+        keep_attrs = xarray.get_options()["keep_attrs"] is not False
+    keeps = arguments.flag("keep_attrs", keep_attrs)
 
     def windows_of(variable: Any) -> dict[Hashable, int]:
         return {name: size for name, size in windows.items() if name in variable.dims}
@@ -59,9 +65,7 @@ def coarsen(
         if not own:
             return variable
         if op in _COMPILED and _is_compiled(variable.data, own):
-            return xarray.Variable(
-                variable.dims, _pooled(variable.data, _COMPILED[op], own, skips), variable.attrs
-            )
+            return xarray.Variable(variable.dims, _pooled(variable.data, _COMPILED[op], own, skips))
         coarse = xarray.DataArray(variable).coarsen(
             windows_of(variable), boundary, side, coord_func
         )
@@ -75,12 +79,22 @@ def coarsen(
         function = coord_func.get(name, "mean") if isinstance(coord_func, Mapping) else coord_func
         return variable.coarsen(own, function, boundary, side) if own else variable
 
-    coords = {name: coarse_coordinate(name, each) for name, each in obj.coords.variables.items()}
+    def labelled(made: Any, like: Any) -> Any:
+        made = made.copy(deep=False)
+        made.attrs = like.attrs if keeps else {}
+        return made
+
+    coords = {
+        name: labelled(coarse_coordinate(name, each), each)
+        for name, each in obj.coords.variables.items()
+    }
+    attrs = obj.attrs if keeps else {}
     if isinstance(obj, xarray.DataArray):
-        result = xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=obj.attrs)
+        result = xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=attrs)
     else:
-        variables = {name: reduced(each.variable) for name, each in obj.data_vars.items()}
-        result = xarray.Dataset(variables, coords, obj.attrs)
+        data = obj.data_vars.items()
+        variables = {name: labelled(reduced(each.variable), each) for name, each in data}
+        result = xarray.Dataset(variables, coords, attrs)
     # Lazy coordinates are cut as xarray cuts them, which may not be as the data is.
     return result.unify_chunks() if any(each.chunks for each in coords.values()) else result
 

@@ -10,12 +10,13 @@ import numpy as np
 from poolsmith.api.functions import pool
 from poolsmith.api.types import Op, PerAxis
 from poolsmith.arrays.host import host_array
-from poolsmith.arrays.kinds import is_dask
+from poolsmith.arrays.kinds import is_dask, unwrapped
 from poolsmith.errors import bad_value
 from poolsmith.geometry.window import ceil_div
 from poolsmith.problem import arguments
 from poolsmith.problem.axes import pooled_axes
 from poolsmith.problem.options import MOST_AXES, remembering
+from poolsmith.schedule.lanes import power_of_two
 
 #: Sums are wider than the data, so they are kept only once their windows have this many cells.
 _LEAST_SUMMED = 16
@@ -40,7 +41,7 @@ def pyramid(
         axes: As in `poolsmith.pool`.
         layout: The same.
     """
-    x, op = x if is_dask(x) else host_array(x), "avg" if op == "mean" else op
+    x, op = x if is_dask(x := unwrapped(x)) else host_array(x), "avg" if op == "mean" else op
     chosen, windows, after_first = _planned(x.shape, None, factors, levels, axes, layout)
     if op == "avg" and after_first is not None and x.dtype.char in "fd":
         # The first level has rounded no more than a sum in this type would, and is less to read.
@@ -101,7 +102,7 @@ def _levels(x: Any, op: Any, axes: list[int], windows: list[list[int]]) -> Itera
         counts = [ceil_div(source.shape[axis], n) for axis, n in zip(axes, kernel, strict=True)]
         return pool(source, op, kernel, axes=axes, output_size=counts, **options)
 
-    base, covered = x, [1] * len(axes)
+    base, covered, scale = x, [1] * len(axes), 1
     for number, window in enumerate(windows):
         step, cells = (
             [n // done for n, done in zip(window, covered, strict=True)],
@@ -112,14 +113,19 @@ def _levels(x: Any, op: Any, axes: list[int], windows: list[list[int]]) -> Itera
         if op in ("max", "min"):
             yield (base := pooled(base, op, step))
         elif op in ("avg", "sum") and wide and is_worth_keeping and x.dtype != bool:
-            base, sizes = pooled(base, "sum", step, dtype=wide), [x.shape[axis] for axis in axes]
-            yield (
-                _means(base, x.dtype, list(zip(axes, sizes, window, strict=True)))
-                if op == "avg"
-                else pooled(
-                    base, op, [1] * len(axes), dtype=None if wide.kind != "f" else x.dtype.type
-                )
-            )
+            if op == "avg" and x.dtype.char == "d":
+                # No wider type could hold these sums, so they are scaled down, by a power of two.
+                base = pooled(base, "avg", step, divisor=power_of_two(cells) // scale)
+                scale = power_of_two(cells)
+            else:
+                base = pooled(base, "sum", step, dtype=wide)
+            if op == "avg":
+                sizes = [x.shape[axis] for axis in axes]
+                means = _means(base, scale, x.dtype, list(zip(axes, sizes, window, strict=True)))
+                yield means.rechunk(base.chunks) if is_dask(x) else means
+            else:
+                dtype = x.dtype.type if wide.kind == "f" else None
+                yield pooled(base, op, [1] * len(axes), dtype=dtype)
         else:
             yield pooled(x, op, window)
             continue
@@ -127,15 +133,20 @@ def _levels(x: Any, op: Any, axes: list[int], windows: list[list[int]]) -> Itera
 
 
 def _means(
-    sums: Any, dtype: np.dtype[Any], axes: list[tuple[int, int, int]], divisor: int = 1
+    sums: Any, scale: int, dtype: np.dtype[Any], axes: list[tuple[int, int, int]], divisor: int = 1
 ) -> Any:
-    """Each axis comes with its original size and its window. A last one may have fewer cells."""
+    """Each axis comes with its original size and its window. A last one may have fewer cells.
+
+    The sums have been divided by `scale` already.
+    """
+    if not axes and scale > 1:
+        return sums / (divisor / scale)
     if not axes:
         return pool(sums, "avg", 1, axes=0, divisor=divisor, dtype=dtype.type)
     (axis, size, window), *others = axes
     whole, rest = divmod(size, window)
     parts = [
-        _means(sums[(slice(None),) * axis + (part,)], dtype, others, divisor * cells)
+        _means(sums[(slice(None),) * axis + (part,)], scale, dtype, others, divisor * cells)
         for part, cells in ((slice(whole), window * bool(whole)), (slice(whole, None), rest))
         if cells
     ]

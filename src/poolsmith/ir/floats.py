@@ -15,6 +15,15 @@ def digits(type: Type) -> int:
     return 24 if type.bits == 32 else 53
 
 
+def greatest(type: Type) -> float:
+    """The greatest finite number."""
+    return math.ldexp(1 - 2.0 ** -digits(type), 128 if type.bits == 32 else 1024)
+
+
+def is_finite(x: Expr) -> Expr:
+    return magnitude(x) < math.inf
+
+
 def magnitude(x: Expr) -> Expr:
     bits = bits_of(x)
     return (bits & bits.type.highest).bitcast(x.type)

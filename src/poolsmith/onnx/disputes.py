@@ -6,7 +6,8 @@ from poolsmith.geometry.window import Window
 from poolsmith.problem.options import Options
 
 
-def disputes(options: Options, windows: Sequence[Window]) -> Iterator[str]:
+def disputes(options: Options, windows: Sequence[Window], ceil_mode: bool) -> Iterator[str]:
+    """`ceil_mode` is the node's own, which may have no effect on the options."""
     is_same, is_average = options.padding in ("same", "same_lower"), options.op == "avg"
     if options.quant and is_average:
         chosen = (
@@ -26,8 +27,11 @@ def disputes(options: Options, windows: Sequence[Window]) -> Iterator[str]:
                 yield f"ceil_mode's overhang is counted by {counters}"
             elif options.op != "max":
                 yield "a window overhangs, and onnx.reference places the windows otherwise"
-            elif options.padding == "valid":
-                yield "ceil_mode adds a window under VALID; onnx.reference leaves it out"
+    if ceil_mode and options.padding == "valid" and any(w.reach(w.count) < w.size for w in windows):
+        yield (
+            "by the specification, ceil_mode adds no window under VALID; ONNX Runtime and onnx's "
+            "shape inference may add one"
+        )
     if is_same and any(w.dilation > 1 < w.kernel for w in windows):
         yield "SAME pads for the dilated kernel; ONNX Runtime pads for the undilated one"
     if is_same and any(w.reach(w.count) < w.size for w in windows):

@@ -140,6 +140,7 @@ def _resolved(
     pool = operation.pool(shape, constants.__getitem__, compat)
     spec = Spec.of(pool._options, sizes, dtype)
     windows = [spec.windows[axis] for axis in spec.pooled_axes]
+    ceil_mode = bool(operation.settings.get("ceil_mode"))
     unjoined = f"the model has it quantized, and here it pools floats, as {operation.unjoined}"
     return described(
         (shape[0], *spec.out_shape[1:]),
@@ -150,7 +151,7 @@ def _resolved(
         pool,
         spec.method.quant,
         spec.method.out_quant,
-        (*[unjoined] * bool(operation.unjoined), *disputes(pool._options, windows)),
+        (*[unjoined] * bool(operation.unjoined), *disputes(pool._options, windows, ceil_mode)),
     )
 
 

@@ -141,7 +141,8 @@ class Operation:
             "stride": listed("strides", [1] * rank),
             "padding": _PADDINGS[mode] or tuple(zip(pads[:rank], pads[rank:], strict=True)),
             "dilation": listed("dilations", [1] * rank),
-            "ceil_mode": bool(settings.get("ceil_mode")),
+            # The specification's two formulas for VALID give the same count, that of the floor.
+            "ceil_mode": bool(settings.get("ceil_mode")) and mode != "VALID",
         }
 
     def pool(

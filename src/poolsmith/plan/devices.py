@@ -12,6 +12,7 @@ from poolsmith.emit.c.dialects import Dialect
 from poolsmith.emit.c.kernels import BY_VALUE, DeviceSource, print_device_kernel
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.graph.nodes import Program
+from poolsmith.interrupts import uninterrupted
 from poolsmith.ir.stmt import Kernel
 from poolsmith.lock import ENGINE_LOCK
 from poolsmith.plan.layouts import problem_of
@@ -63,7 +64,7 @@ class DeviceCall:
                     self._recipe.kernel(), queue.dialect, alignments, self._narrow
                 )
                 kept = _room_for_kernel(queue.context, source)
-                kept[:] = kept or [queue.compile(source, buffers)]
+                kept[:] = kept or [uninterrupted(queue.compile)(source, buffers)]
             kernel = self._kernels[key] = kept[0]
         queue.launch(kernel, buffers, self._shape)
 

@@ -18,17 +18,17 @@ class Recipe(Protocol):
     @property
     def target(self) -> Target: ...
 
-    def kernel(self, careful: bool = False) -> Kernel: ...
+    def kernel(self) -> Kernel: ...
 
     def __hash__(self) -> int: ...
 
 
-def compiled(recipe: Recipe, careful: bool) -> Library:
+def compiled(recipe: Recipe) -> Library:
     with ENGINE_LOCK:  # Callers that need the same kernel then compile it once.
-        return _library(recipe, careful)
+        return _library(recipe)
 
 
 @lru_cache(maxsize=MOST_KERNELS)
-def _library(recipe: Recipe, careful: bool) -> Library:
-    text = print_kernel(recipe.kernel(careful), recipe.target)
+def _library(recipe: Recipe) -> Library:
+    text = print_kernel(recipe.kernel(), recipe.target)
     return Library(text, recipe.target, [KERNEL_NAME])

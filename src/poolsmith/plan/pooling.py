@@ -37,8 +37,13 @@ def specialised(
     least_batch: int | None = None,
     borrows: bool = False,
 ) -> Record:
+    return make_record(_work(problem, least_batch), x, y, threads, borrows)
+
+
+def _work(problem: Problem, least_batch: int | None, is_careful: bool = False) -> Work:
     with ENGINE_LOCK:
         schedule, cycles = choose(problem, host_target(), least_batch)
+        schedule = schedule.careful() if is_careful else schedule
         weights = schedule.task.weights
     moved = (
         math.prod(axis.window.size for axis in problem.axes if axis.in_stride)
@@ -46,14 +51,14 @@ def specialised(
         // (1 + schedule.problem.in_pairs)
     )
     moved += math.prod(axis.window.count for axis in problem.axes) * weights.out_bytes
-    work = Work(
+    return Work(
         partial(compiled, schedule),
         problem.batch,
         schedule.items(problem.batch),
         schedule.scratch_bytes,
         max(cycles, moved / BYTES_PER_CYCLE),
+        partial(_work, problem, least_batch, is_careful=True),
     )
-    return make_record(work, x, y, threads, borrows)
 
 
 @lru_cache(maxsize=32)
@@ -79,7 +84,6 @@ def provisional(
         if calls[shape] > _CALLS_TO_PROVE or not family.serves(problem, image):
             return None
     items, cycles = problem.batch * image.rows.window.count, 2 * bytes_moved(x, y) / BYTES_PER_CYCLE
-    work = Work(
-        partial(compiled, family), problem.batch, items, family.scratch_bytes(image), cycles
-    )
+    scratch, careful = family.scratch_bytes(image), partial(_work, problem, None, is_careful=True)
+    work = Work(partial(compiled, family), problem.batch, items, scratch, cycles, careful)
     return make_record(work, x, y, threads, borrows), family.tables(image)

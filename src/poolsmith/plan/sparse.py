@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -83,7 +84,7 @@ class SparsePlan:
         done, shelves, waiting = 0, Shelves.borrow(), self._chunker.chunks(keys)[::-1]
         while waiting:
             start, stop, first_row, stop_row = chunk = waiting.pop()
-            header = np.array((stop - start, start, first_row, stop_row, done))
+            header = np.array((stop - start, start, first_row, stop_row, done, 0))
             given, count = [keys, features], stop - start
             for number, step in enumerate(self._steps):
                 holders = (
@@ -106,6 +107,9 @@ class SparsePlan:
                 launch(step.fold, outputs, header, entries, *given[1:], *folded)
                 given, count = folded, header.item(Header.COUNT)
             else:
+                if header.item(Header.OVERFLOWED):
+                    guarded = replace(self._problem, dense=self._problem.dense.guarded())
+                    return sparse_plan(guarded, self._result).run(launch, keys, features)
                 if not result or done + count > len(result[0]):
                     room = _room(done + count, stop, len(keys)) if waiting else done + count
                     result = self._moved(result, done, room)

@@ -6,7 +6,7 @@ from typing import Any
 from poolsmith.errors import PoolValueError, bad_type, bad_value
 from poolsmith.problem import arguments
 
-_SPATIAL, _UNPOOLED = "DHWLXYZ", "NCT"
+_SPATIAL, _UNPOOLED = "DHWLXYZ", "NCTS"
 
 
 def pooled_axes(
@@ -35,14 +35,15 @@ def pooled_axes(
 def _from_layout(rank: int, layout: object) -> list[int]:
     if not isinstance(layout, str):
         raise bad_type("layout", layout, "must be a string such as 'NCHW'")
-    if not set(layout) <= set(_SPATIAL + _UNPOOLED) or len(set(layout)) < len(layout):
+    letters = layout.upper() if layout.isascii() else layout
+    if not set(letters) <= set(_SPATIAL + _UNPOOLED) or len(set(letters)) < len(letters):
         rule = f"must be distinct letters from {_SPATIAL} (pooled) and {_UNPOOLED} (left alone)"
         raise bad_value("layout", layout, rule)
     if len(layout) != rank:
         raise bad_value("layout", layout, f"must have a letter for each of x's {rank} dimensions")
-    if not set(layout) & set(_SPATIAL):
+    if not set(letters) & set(_SPATIAL):
         raise bad_value("layout", layout, f"must have a spatial letter ({_SPATIAL})")
-    return list(itertools.compress(range(rank), (letter in _SPATIAL for letter in layout)))
+    return list(itertools.compress(range(rank), (letter in _SPATIAL for letter in letters)))
 
 
 def _from_numbers(rank: int, axes: Any) -> list[int]:

@@ -95,6 +95,9 @@ class Problem:
         first = replace(self.axes[0], window=Window.unpooled(batch))
         return replace(self, axes=(first, *self.axes[1:]))
 
+    def guarded(self) -> "Problem":
+        return replace(self, method=replace(self.method, guarded=True))
+
     @property
     def sweeps(self) -> list[bool]:
         """Whether each stream moves along every axis, and so is as large as the input."""

@@ -1,9 +1,12 @@
 """CUDA, through NVIDIA's bindings to the driver. Work goes on a stream of the primary context."""
 
+import operator
+import threading
 import weakref
 from array import array as packed
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import starmap
 from typing import Any
 
 from cuda.bindings import driver
@@ -12,12 +15,19 @@ from poolsmith import target
 from poolsmith.emit.c import dialects
 from poolsmith.emit.c.kernels import KERNEL_NAME, DeviceSource
 from poolsmith.errors import PoolDeviceError
+from poolsmith.interrupts import uninterrupted
 from poolsmith.runtime import nvrtc
 from poolsmith.runtime.launch import Layout
 from poolsmith.runtime.queue import Argument, DeviceArray, HostArray, Queue, Shape, bits_of
 
-#: What captured graphs copy from, whenever they run.
-_recorded: list[HostArray] = []
+#: What captured graphs read, whenever they run.
+_recorded: list[object] = []
+#: Borrowed arrays that a queued kernel is still to use, with its context and an event after it.
+_in_use: list[tuple[Any, Any, list[object]]] = []
+_IN_USE_LOCK = threading.Lock()
+_allocations: dict[int, weakref.ref["_Allocation"]] = {}
+
+_NOT_READY = driver.CUresult.CUDA_ERROR_NOT_READY
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -49,8 +59,8 @@ def device_names() -> list[str]:
 
 
 def _call_in(context: Any, name: str, *arguments: Any) -> Any:
-    _call("cuCtxPushCurrent", context)
     try:
+        driver.cuCtxPushCurrent(context)  # If this fails, so does the call.
         return _call(name, *arguments)
     finally:
         driver.cuCtxPopCurrent()
@@ -65,11 +75,18 @@ def _loaded(ordinal: int, text: str) -> Any:
 
 
 class _Allocation:
+    @uninterrupted
     def __init__(self, context: Any, size: int, stream: int) -> None:
         self.pointer = int(_call_in(context, "cuMemAllocAsync", max(size, 1), stream))
-        weakref.finalize(
-            self, _call_in, context, "cuMemFreeAsync", self.pointer, stream
-        ).atexit = False
+        steps = [
+            (_allocations.pop, self.pointer),
+            (driver.cuCtxPushCurrent, context),
+            (driver.cuMemFreeAsync, self.pointer, stream),
+            (driver.cuCtxPopCurrent,),
+        ]
+        # A finaliser that was written in Python would swallow a Ctrl-C. This one is all built-ins.
+        take_steps = partial(next, map(list, [starmap(operator.call, steps)]))
+        _allocations[self.pointer] = weakref.ref(self, take_steps)
 
 
 class CudaQueue(Queue):
@@ -80,6 +97,8 @@ class CudaQueue(Queue):
     def __init__(self, ordinal: int = 0, stream: int = 0) -> None:
         self.context, self.identity, self._stream = ordinal, (ordinal, stream), stream
         self._ordinal, self._primary = ordinal, _opened(ordinal)[0]
+        #: Arrays whose allocator knows nothing of this stream, so would reuse them too soon.
+        self.borrowed: list[object] = []
 
     def _call(self, name: str, *arguments: Any) -> Any:
         return _call_in(self._primary, name, *arguments)
@@ -115,3 +134,19 @@ class CudaQueue(Queue):
         addresses = packed("Q", range(start, start + 8 * count, 8))
         grid = shape.groups, 1, 1, shape.group, 1, 1
         self._call("cuLaunchKernel", kernel, *grid, 0, self._stream, addresses.buffer_info()[0], 0)
+        if self.borrowed or _in_use:
+            self._keep_borrowed()
+
+    def _keep_borrowed(self) -> None:
+        """Hold them until the kernel has run, and let go of those whose kernels have."""
+        if self.is_recording():
+            _recorded.extend(self.borrowed)
+            return
+        with _IN_USE_LOCK:
+            while _in_use and driver.cuEventQuery(_in_use[0][1])[0] != _NOT_READY:
+                context, passed, _ = _in_use.pop(0)
+                _call_in(context, "cuEventDestroy", passed)
+            if self.borrowed:
+                event = self._call("cuEventCreate", driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+                self._call("cuEventRecord", event, self._stream)
+                _in_use.append((self._primary, event, self.borrowed))

@@ -99,7 +99,7 @@ class Dispatcher:
             Python.BYTE_DTYPE: np.dtype(np.uint8),
             Python.LAUNCHES: self.launches,
             Python.ON_MISS: on_miss,
-            Python.COMPILE_CAREFUL: Record.compile,
+            Python.COMPILE_CAREFUL: Record.compile_careful,
         }
         self._python = np.zeros(len(Python), np.int64)
         self._python[list(self._objects)] = list(map(id, self._objects.values()))

@@ -39,36 +39,36 @@ class Layout(NamedTuple):
 
 
 class Work(NamedTuple):
-    #: Compiles the kernel; or, if passed True, the careful one that serves when that one gives up.
-    compile: Callable[[bool], Library] | None = None
+    compile: Callable[[], Library] | None = None
     batch: int = 0
     items: int = 0
     scratch_bytes: int = 0
     cycles: float = 0
+    #: Plans the work that serves when this kernel gives up on its data.
+    careful: Callable[[], "Work"] | None = None
 
 
 class Record(np.ndarray[Any, np.dtype[np.int64]]):
     """The words of a `Launch`."""
 
-    work: Work
     #: The objects whose addresses it depends on.
     keeps: list[object]
+    make_careful: Callable[[], "Record"]
 
-    def compile(self, careful: bool = True) -> None:
-        if self.work.compile:
-            library = self.work.compile(careful)
-            self.keeps.append(library)
-            self[Launch.CAREFUL_KERNEL if careful else Launch.KERNEL] = library.addresses[
-                KERNEL_NAME
-            ]
+    def compile_careful(self) -> None:
+        self.keeps.append(twin := self.make_careful())
+        self[Launch.CAREFUL] = twin.ctypes.data
 
 
-def make_record(work: Work, x: Layout, y: Layout, threads: int, borrows: bool = False) -> Record:
+def make_record(work: Work, x: Layout, y: Layout, most: int, borrows: bool = False) -> Record:
+    """Compiles the kernel, which may then use `most` threads."""
     record = np.zeros(Launch.SHAPE + 2 * len(y.shape), np.int64).view(Record)
-    record.work, record.keeps = work, [y.dtype]
+    record.keeps = [y.dtype]
+    if careful := work.careful:
+        record.make_careful = lambda: make_record(careful(), x, y, most, borrows)
     worthwhile = int(work.cycles // _CYCLES_PER_THREAD)
     (x_low, x_high), (y_low, y_high) = x.bounds(), y.bounds()
-    threads = max(1, min(threads, worthwhile, work.items, MOST_THREADS))
+    threads = max(1, min(most, worthwhile, work.items, MOST_THREADS))
     slices = 1 + int(work.cycles // (_CYCLES_BETWEEN_SIGNALS * threads))
     fields = {
         Launch.BATCH: work.batch,
@@ -89,5 +89,7 @@ def make_record(work: Work, x: Layout, y: Layout, threads: int, borrows: bool = 
     }
     record[list(fields)] = list(fields.values())
     record[Launch.SHAPE :] = *y.shape, *y.strides
-    record.compile(careful=False)
+    if work.compile:
+        record.keeps.append(library := work.compile())
+        record[Launch.KERNEL] = library.addresses[KERNEL_NAME]
     return record

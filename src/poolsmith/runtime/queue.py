@@ -78,11 +78,11 @@ class Queue(ABC):
         """Whether work is being captured, to run later and perhaps many times."""
         return False
 
-    def mark_written(self, array: Any) -> None:  # noqa: B027
-        """Tell the library of a caller's array that it has changed."""
+    def prepare_to_write(self, array: Any) -> None:  # noqa: B027
+        """Refuse a caller's array if it is read-only, or tell its library that it will change."""
 
-    def result(self, array: DeviceArray) -> Any:
-        """As the kind of array that the caller gave."""
+    def result(self, array: DeviceArray, may_narrow: bool = False) -> Any:
+        """As the kind of array that the caller gave. With `may_narrow`, 32 bits hold its values."""
         return array.owner
 
     def address(self, array: DeviceArray) -> tuple[Hashable, int]:

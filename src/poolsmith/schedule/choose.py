@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from poolsmith.geometry.window import ceil_div
 from poolsmith.ir.expr import const
 from poolsmith.ir.stmt import Kernel
-from poolsmith.ir.types import BOOL, INDEX
+from poolsmith.ir.types import INDEX
 from poolsmith.problem.pairing import in_pairs
 from poolsmith.problem.problem import Problem
 from poolsmith.schedule import across, lines, looped, scanned, streamed, unrolled
@@ -16,6 +16,7 @@ from poolsmith.schedule.cost import MOST_INSTRUCTIONS
 from poolsmith.schedule.direct import cheapest
 from poolsmith.schedule.frame import Frame
 from poolsmith.schedule.nest import Share, Span
+from poolsmith.schedule.overflow import watching_flag
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.task import Task
 from poolsmith.schedule.weights import Weights
@@ -38,6 +39,7 @@ class Schedule:
     strategy: Strategy
     #: How many of the outermost axes are cut into items of work.
     depth: int
+    is_careful: bool = False
 
     @cached_property
     def task(self) -> Task:
@@ -55,20 +57,25 @@ class Schedule:
         tile = " x ".join(map(str, self.strategy.sides))
         return f"{self.strategy.describe(self.task)}; tiles of {tile} outputs"
 
-    def kernel(self, careful: bool = False) -> Kernel:
-        """Unless `careful`, it may take a shortcut, and return 1 if the data did not allow that."""
+    def careful(self) -> "Schedule":
+        """The twin that serves any data. It folds in the same order, so gives the same bits."""
+        return replace(self, problem=self.problem.guarded(), is_careful=True)
+
+    def kernel(self) -> Kernel:
+        """Unless it is careful, it returns 1 if it met a NaN or an overflow that it cannot take."""
         frame, task = Frame(self.problem, self.target), self.task
         b = frame.b
         share = Share(frame.batch, self.depth, frame.begin, frame.end)
         item_bytes = math.prod(w.size for w in task.windows[1:]) * task.weights.in_bytes
         distant = b.let(share.batch >= ceil_div(_DISTANT_BYTES, max(item_bytes, 1)))
-        ordinary = b.variable("all_ordinary", const(True, BOOL))
         source = replace(frame.source, distant=distant)
-        watched = None if careful else ordinary
-        stage = Stage(
-            task, frame.reducer, source, frame.sink, frame.scratch, watched, frame.sink.anchors
-        )
-        self.strategy.write(b, stage, tuple(Span(const(0), size, 0) for size in task.sizes), share)
+        with watching_flag(b, frame.reducer, self.target) as ordinary:
+            watched = None if self.is_careful else ordinary
+            stage = Stage(
+                task, frame.reducer, source, frame.sink, frame.scratch, watched, frame.sink.anchors
+            )
+            whole = tuple(Span(const(0), size, 0) for size in task.sizes)
+            self.strategy.write(b, stage, whole, share)
         return frame.kernel(self.scratch_bytes, (~b.read(ordinary)).cast(INDEX))
 
 

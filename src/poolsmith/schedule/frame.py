@@ -22,6 +22,7 @@ class Frame:
 
     def __init__(self, problem: Problem, target: Target) -> None:
         self.b = b = Builder()
+        self.target = target
         self.batch, self.begin, self.end = map(b.symbol, ("batch", "begin", "end"))
         self.reducer = reducer = build_reducer(problem.numerics, target)
         self.scratch = Buffer("scratch", U8, writable=True)

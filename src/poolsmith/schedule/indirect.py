@@ -24,6 +24,7 @@ from poolsmith.schedule.direct import cheapest
 from poolsmith.schedule.frame import Frame
 from poolsmith.schedule.lanes import Ints
 from poolsmith.schedule.nest import Span, Tile, offset_of
+from poolsmith.schedule.overflow import watching_flag
 from poolsmith.schedule.shelf import Shelf, line_pitch
 from poolsmith.schedule.sink import Outputs, store_cells
 from poolsmith.schedule.source import Reader, Site, Source, Stream
@@ -159,7 +160,7 @@ class Indirect:
         )
         return np.append(list(header.values()), per_row), divisors.astype(np.int32)
 
-    def kernel(self, careful: bool = False) -> Kernel:
+    def kernel(self) -> Kernel:
         frame, (task, strategy) = Frame(self.problem, self.target), self._along_line
         assert strategy is not None
         b, table, divisors = frame.b, Buffer("table", I64), Buffer("divisors", I32)
@@ -167,7 +168,10 @@ class Indirect:
         shelf = Shelf(b, frame.scratch, frame.reducer, task.weights.lanes, capacity=0)
         side, channels = strategy.sides[0], task.sizes[1]
 
-        with b.loop(frame.begin, frame.end, "item") as item:
+        with (
+            watching_flag(b, frame.reducer, self.target) as ordinary,
+            b.loop(frame.begin, frame.end, "item") as item,
+        ):
             image = b.let(item // header[_Header.ROWS])
             row = b.let(item - image * header[_Header.ROWS])
             offset, taps, divisor = (
@@ -183,7 +187,7 @@ class Indirect:
             with b.loop(0, ceil_div(header[_Header.COLUMNS], side), "tile") as tile:
                 first = minimum(tile * side, header[_Header.COLUMNS] - side)
                 strategy.write(b, stage, (Span(first, side, None), Span(const(0), channels, None)))
-        return frame.kernel(0, const(0), table, divisors)
+        return frame.kernel(0, (~b.read(ordinary)).cast(I64), table, divisors)
 
     def _fill_line(
         self, frame: Frame, shelf: Shelf, header: list[Expr], row: Expr, taps: Expr

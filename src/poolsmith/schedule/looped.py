@@ -78,9 +78,13 @@ def output_steps(task: Task, strides: Ints) -> Ints:
     return strides * np.array([0 if w.clipped else w.stride for w in task.windows], np.int64)
 
 
+def one_by_one(task: Task) -> Looped:
+    return _tiling(task, (1,) * len(task.axes), len(task.axes) - 1)
+
+
 def candidates(task: Task) -> Iterator[Looped]:
     last = len(task.axes) - 1
-    yield _tiling(task, (1,) * len(task.axes), last)
+    yield one_by_one(task)
     most_vectors = task.target.registers // 2 // len(task.weights.part_bytes)
     for lane_axis in range(last, -1, -1):
         if task.windows[lane_axis].clipped and task.sizes[lane_axis] > 1:

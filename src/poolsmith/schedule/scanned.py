@@ -212,7 +212,9 @@ class _Rows:
             self.add(const(0), None, const(_WORK))
         else:
             self.merge(const(_WORK), lines)
-        shelf.sweep(last_pad, work)
+        # Doubling overruns by a vector, in place. What it left there would grow and overflow.
+        spare = shelf.lanes if shelf.reducer.may_overflow else 0
+        shelf.sweep(range(last_pad.start, last_pad.stop + spare), work)
 
         window, step = band.window, band.strides[band.axis]
         starts, tap = last_pad.stop - (window.extent - 1) * step, window.dilation * step

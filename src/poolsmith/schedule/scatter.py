@@ -30,7 +30,7 @@ class Scatter:
     has_inner: bool
     target: Target
 
-    def kernel(self, careful: bool = False) -> Kernel:
+    def kernel(self) -> Kernel:
         b, element = Builder(), self.element
         values, out = Buffer("values", element), Buffer("out", element, writable=True)
         indices, sizes = Buffer("indices", self.index), Buffer("sizes", I64)

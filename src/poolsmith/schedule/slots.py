@@ -72,7 +72,7 @@ class Slots:
         table = 0 if self.few_slots else line_pitch(self._no_cell)
         return self._state_bytes + U32.itemsize * (2 * line_pitch(self.block_slots) + table)
 
-    def kernel(self, careful: bool = False) -> Kernel:
+    def kernel(self) -> Kernel:
         b, scratch, channels = Builder(), Buffer("scratch", U8, writable=True), self.channels
         x, y = Buffer("features", self.features.storage), Buffer("pooled", F64, writable=True)
         places, header = Buffer("places", self.coordinates), Buffer("header", I64, writable=True)

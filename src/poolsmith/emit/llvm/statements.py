@@ -136,12 +136,12 @@ def _write_if(body: Body, branch: stmt.If) -> None:
     _join(body, done, edges)
 
 
-def _float_mode(body: Body, cell: Value, mode: Value | None = None) -> str:
-    """Read or write the floating-point control register, by way of a word in memory if need be."""
+def _float_register(body: Body, on_arm: str, cell: Value, mode: Value | None = None) -> str:
+    """Read or write a floating-point register. x86 has one for all, reached by way of memory."""
     if not body.target.is_x86:
         if mode is None:
-            return body.call("i64", "llvm.aarch64.get.fpcr")
-        return body.call("void", "llvm.aarch64.set.fpcr", mode)
+            return body.call("i64", f"llvm.aarch64.get.{on_arm}")
+        return body.call("void", f"llvm.aarch64.set.{on_arm}", mode)
     pointer = f"ptr {body.pure(INDEX, f'inttoptr {cell} to ptr').name}"
     if mode is None:
         body.line(body.call("void", "llvm.x86.sse.stmxcsr", pointer))
@@ -165,7 +165,9 @@ def _write_call(body: Body, call: stmt.Call) -> None:
     elif call.callee == "stack_words":
         text = f"ptrtoint ptr {body.effect(I8, f'alloca i64, {args[0]}').name} to i64"
     elif call.callee in ("float_mode", "set_float_mode"):
-        text = _float_mode(body, *args)
+        text = _float_register(body, "fpcr", *args)
+    elif call.callee in ("float_flags", "set_float_flags"):
+        text = _float_register(body, "fpsr", *args)
     elif call.callee == "pause":
         hint = ("llvm.x86.sse2.pause",) if body.target.is_x86 else ("llvm.aarch64.hint", "i32 1")
         text = body.call("void", *hint)

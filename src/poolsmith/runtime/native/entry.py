@@ -62,8 +62,6 @@ def _execute() -> Function:
     buffers = b.call("stack_words", count + 2)
     with b.loop(0, count) as number:
         b.set(buffers, number + 2, b.get(b.get(more, number), objects.DATA))
-    # Another thread may drop the record from the cache while this one runs it.
-    b.external("Py_IncRef", record)
     launch = b.get(record, objects.DATA)
     result = b.variable("result", out)
     with b.when(out.eq(b.get(python, Python.NONE))):
@@ -77,22 +75,21 @@ def _execute() -> Function:
         with b.repeat() as again:
             careful_calls = b.get(launch, Launch.CAREFUL_CALLS)
             b.set(launch, Launch.CAREFUL_CALLS, maximum(careful_calls - 1, 0))
-            kernel = b.get(launch, select(careful_calls > 0, Launch.CAREFUL_KERNEL, Launch.KERNEL))
-            status = b.variable("status", b.call("run_kernel", python, kernel, launch, buffers))
+            chosen = select(careful_calls > 0, b.get(launch, Launch.CAREFUL), launch)
+            status = b.variable("status", b.call("run_kernel", python, chosen, buffers))
             with b.when(b.read(status) > 0):
                 b.assign(status, _turn_careful(b, python, record))
             b.assign(again, b.read(status) > 0)
             with b.when(b.read(status).eq(_FAILED)):
                 b.external("Py_DecRef", b.read(result))
                 b.assign(result, 0)
-    b.external("Py_DecRef", record)
     return b.returning(b.read(result))
 
 
 def _turn_careful(b: Native, python: Expr, record: Expr) -> Expr:
     launch = b.get(record, objects.DATA)
     status = b.variable("status", const(1))
-    with b.when(b.get(launch, Launch.CAREFUL_KERNEL).eq(0)):
+    with b.when(b.get(launch, Launch.CAREFUL).eq(0)):
         none = b.external("PyObject_CallOneArg", b.get(python, Python.COMPILE_CAREFUL), record)
         b.external("Py_DecRef", none)
         b.assign(status, select(none.eq(0), _FAILED, 1))
@@ -103,8 +100,9 @@ def _turn_careful(b: Native, python: Expr, record: Expr) -> Expr:
 
 def _run_kernel(target: Target) -> Function:
     """With scratch, without the GIL, and minding signals. It gives a status, or `_FAILED`."""
-    b = Native("run_kernel", "python", "kernel", "launch", "buffers")
-    python, kernel, launch, buffers = b.parameters
+    b = Native("run_kernel", "python", "launch", "buffers")
+    python, launch, buffers = b.parameters
+    kernel = b.get(launch, Launch.KERNEL)
     scratch_bytes = b.get(launch, Launch.SCRATCH_BYTES) * b.get(launch, Launch.THREADS)
     scratch = b.variable("scratch", const(0))
     status = b.variable("status", const(_FAILED))
@@ -155,9 +153,7 @@ def _run_stored(b: Native, python: Expr, stored: Expr, args: Expr) -> Expr:
     with b.when(b.get(stored, objects.TYPE).eq(b.get(python, Python.RECORD))):
         b.assign(result, b.call("execute", python, stored, b.get(args, 0), b.get(args, 1), 0, 0))
     with b.otherwise():
-        b.external("Py_IncRef", stored)
         b.assign(result, b.external("PyObject_Vectorcall", stored, args, 2, 0))
-        b.external("Py_DecRef", stored)
     return b.read(result)
 
 
@@ -169,10 +165,12 @@ def _recall() -> Function:
     result = b.variable("result", const(0))
     key = b.call("fingerprint", self, args, count)
     with b.when(key.ne(0)):
-        record = b.variable(
-            "record", b.external("PyDict_GetItem", b.get(python, Python.LAUNCHES), key)
-        )
+        # A reference of our own, since another thread may evict the entry at any moment.
+        stored = b.external("PyObject_GetItem", b.get(python, Python.LAUNCHES), key)
+        with b.when(stored.eq(0)):
+            b.external("PyErr_Clear")
         b.external("Py_DecRef", key)
+        record = b.variable("record", stored)
         with b.when(b.read(record).ne(0) & out.ne(b.get(python, Python.NONE))):
             launch = b.get(b.read(record), objects.DATA)
             with b.when(_overlap(b, launch, x, out)):
@@ -182,4 +180,5 @@ def _recall() -> Function:
         with b.otherwise():
             on_miss = b.get(python, Python.ON_MISS)
             b.assign(result, b.external("PyObject_Vectorcall", on_miss, args, count, 0))
+        b.external("Py_DecRef", stored)
     return b.returning(b.read(result))

@@ -22,9 +22,9 @@ class Launch(IntEnum):
     """How to run a kernel on arrays of one shape and layout."""
 
     KERNEL = 0
-    #: The kernel to run instead when the first returns a status; zero until it has been needed.
-    CAREFUL_KERNEL = auto()
-    #: How many more calls go straight to the careful kernel.
+    #: The launch to run instead when the kernel returns a status; zero until it has been needed.
+    CAREFUL = auto()
+    #: How many more calls go straight to that one.
     CAREFUL_CALLS = auto()
     BATCH = auto()
     ITEMS = auto()

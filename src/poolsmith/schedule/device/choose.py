@@ -11,9 +11,10 @@ from poolsmith.problem.problem import Problem
 from poolsmith.schedule import across, looped, unrolled
 from poolsmith.schedule.choose import nominal_batch, task_of
 from poolsmith.schedule.device.cooperative import Cooperative, cooperative
-from poolsmith.schedule.device.grid import at_tile, fits_narrow, tile_count
+from poolsmith.schedule.device.grid import at_tile, fits_narrow, tile_bounds, tile_count
 from poolsmith.schedule.direct import cheapest
 from poolsmith.schedule.frame import Frame
+from poolsmith.schedule.overflow import Repair
 from poolsmith.schedule.stage import Stage, Strategy
 from poolsmith.schedule.task import Task
 from poolsmith.target import Target
@@ -74,15 +75,9 @@ class DeviceSchedule:
 
     def kernel(self) -> Kernel:
         frame, strategy = Frame(self.problem, self.target), self.strategy
-        b = frame.b
+        b, task, repair = frame.b, self.task, Repair(frame)
         stage = Stage(
-            self.task,
-            frame.reducer,
-            frame.source,
-            frame.sink,
-            frame.scratch,
-            None,
-            frame.sink.anchors,
+            task, frame.reducer, frame.source, frame.sink, frame.scratch, None, frame.sink.anchors
         )
         if isinstance(strategy, Cooperative):
             strategy.write(b, stage, frame.begin, frame.end)
@@ -90,12 +85,13 @@ class DeviceSchedule:
             with b.when(frame.begin < frame.end):
                 at_tile(
                     b,
-                    self.task,
+                    task,
                     strategy,
                     frame.begin,
                     frame.batch,
                     lambda tile: strategy.write_tile(b, stage, tile),
                 )
+                repair.write(tile_bounds(task, strategy.sides, frame.begin, frame.batch))
         return frame.kernel(0, const(0))
 
 
@@ -105,11 +101,12 @@ def choose_for_device(problem: Problem, target: Target) -> DeviceSchedule:
 
 @lru_cache(maxsize=256)
 def _choose(problem: Problem, target: Target) -> DeviceSchedule:
-    task = task_of(problem, target)
-    shared = cooperative(task) if target.work_group else None
-    strategy = shared or _tiling(task)
-    sides = strategy.sides(task) if isinstance(strategy, Cooperative) else strategy.sides
-    return DeviceSchedule(problem.with_batch(sides[0]), target, strategy)
+    # One work-item would take far too long to repair a large window, so those are always guarded.
+    task = task_of(guarded := problem.guarded(), target)
+    if target.work_group and (shared := cooperative(task)):
+        return DeviceSchedule(guarded.with_batch(shared.sides(task)[0]), target, shared)
+    strategy = _tiling(task_of(problem, target))
+    return DeviceSchedule(problem.with_batch(strategy.sides[0]), target, strategy)
 
 
 def _tiling(task: Task) -> Strategy:

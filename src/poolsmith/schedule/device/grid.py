@@ -7,7 +7,7 @@ from typing import NamedTuple
 from poolsmith.geometry.blocks import runs
 from poolsmith.geometry.window import Window, ceil_div
 from poolsmith.ir.builder import Builder
-from poolsmith.ir.expr import Expr, const, minimum
+from poolsmith.ir.expr import Expr, Operand, const, minimum
 from poolsmith.schedule.nest import Span, Tile
 from poolsmith.schedule.stage import Strategy
 from poolsmith.schedule.task import Task
@@ -55,6 +55,19 @@ def tile_count(sizes: Sequence[int], sides: Sequence[int]) -> int:
     return math.prod(map(ceil_div, sizes, sides))
 
 
+def _blocks(task: Task, sides: Sequence[int], number: Expr) -> list[Expr]:
+    return digits(number, list(map(ceil_div, task.sizes[1:], sides[1:])))
+
+
+def tile_bounds(
+    task: Task, sides: Sequence[int], number: Expr, batch: Expr
+) -> list[tuple[Expr, Expr]]:
+    """A tile's first output and its stop, along each axis."""
+    sizes: list[Operand] = [batch, *task.sizes[1:]]
+    along = zip(_blocks(task, sides, number), sides, sizes, strict=True)
+    return [(block * side, minimum(block * side + side, size)) for block, side, size in along]
+
+
 def at_tile(
     b: Builder,
     task: Task,
@@ -65,7 +78,7 @@ def at_tile(
 ) -> None:
     """Tiles never overlap: each kind of border and of tail has a branch of its own."""
     sides = strategy.sides
-    blocks = list(map(b.let, digits(number, list(map(ceil_div, task.sizes[1:], sides[1:])))))
+    blocks = list(map(b.let, _blocks(task, sides, number)))
 
     def along(tile: Tile) -> None:
         axis = len(tile)

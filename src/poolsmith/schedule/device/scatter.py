@@ -30,7 +30,7 @@ class ScatterAxis:
 class DeviceScatter:
     """Buffers: the values, the result, which is filled already, and the indices.
 
-    An index that names no cell is skipped: to report it, the caller would have to wait.
+    An index that names no cell is skipped. If it `reports`, a fourth buffer is set to one of them.
     """
 
     itemsize: int
@@ -40,6 +40,7 @@ class DeviceScatter:
     target: Target
     #: An index counts the cells of the planes before its own.
     counts_planes: bool = False
+    reports: bool = False
 
     @property
     def group(self) -> int:
@@ -69,6 +70,7 @@ class DeviceScatter:
             Buffer("indices", self.index_type),
             *map(b.symbol, ("batch", "item", "items")),
         )
+        strays = [Buffer("stray", self.index_type, writable=True)] if self.reports else []
         planes = sorted((a for a in self.axes if not a.is_pooled), key=lambda a: -a.strides[1])
         pooled = [axis for axis in self.axes if axis.is_pooled]
         count = math.prod(axis.window.count for axis in pooled)
@@ -94,6 +96,10 @@ class DeviceScatter:
             if self.counts_planes:
                 index -= seat.tile * math.prod(window.size for window in windows)
             cells, names_one = self._cells(index, windows, outputs)
+            for stray in strays:
+                # With all of its bits set, an index says that there is no cell to name.
+                with b.when(~names_one & index.ne(index.type.wrap(-1))):
+                    b.store(stray, 0, index)
             place = b.let(select(names_one & (output < count) & seat.is_own, offset(1, cells), -1))
             wins = b.variable("wins", place >= 0)
             if parts > 1:
@@ -107,7 +113,7 @@ class DeviceScatter:
             if parts > 1:
                 b.do("full_barrier")
         return Kernel(
-            (values, out, indices),
+            (values, out, indices, *strays),
             Buffer("scratch", U8),
             0,
             (batch,),

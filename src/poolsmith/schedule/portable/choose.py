@@ -8,6 +8,7 @@ from poolsmith.ir.stmt import Kernel
 from poolsmith.problem.problem import Axis, Problem
 from poolsmith.schedule.frame import Frame
 from poolsmith.schedule.nest import Span
+from poolsmith.schedule.overflow import Repair
 from poolsmith.schedule.portable import padded
 from poolsmith.schedule.portable.planes import Planes
 from poolsmith.schedule.portable.rows import Rows
@@ -25,9 +26,11 @@ def portable_kernel(problem: Problem) -> Kernel:
     planes = Planes(
         frame.b, [(x, batch.in_stride, cells), *((y, outputs, outputs) for y in results)]
     )
+    repair = Repair(frame)
     strategy = (
         padded.Padded(frame, axes) if padded.suits(axes, frame.reducer) else Rows(frame, axes)
     )
     with planes.each() as number:
-        strategy.walk((Span(number, 1, None),))
+        strategy.walk(plane := (Span(number, 1, None),))
+        repair.write([(0, axis.window.count) for axis in axes], plane)
     return planes.kernel()

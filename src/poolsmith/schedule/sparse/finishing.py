@@ -24,7 +24,7 @@ class Finishing:
     problem: SparseProblem
     target: Target
 
-    def kernel(self, careful: bool = False) -> Kernel:
+    def kernel(self) -> Kernel:
         b, problem, channels = Builder(), self.problem, self.problem.channels
         given, states = Buffer("given", I64), States(b, "states", problem, self.target)
         keys, coords = (Buffer(name, I64, writable=True) for name in ("keys", "coords"))

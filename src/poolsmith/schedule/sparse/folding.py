@@ -11,6 +11,7 @@ from poolsmith.ir.expr import Buffer, const, load, maximum
 from poolsmith.ir.stmt import Kernel
 from poolsmith.ir.types import I64
 from poolsmith.problem.sparse import AxisStep, SparseProblem
+from poolsmith.schedule.overflow import watching_flag
 from poolsmith.schedule.sparse.header import HEADER, Header, whole_kernel
 from poolsmith.schedule.sparse.states import States, sparse_reducer
 from poolsmith.target import Target
@@ -25,7 +26,7 @@ class Folding:
     step: AxisStep
     target: Target
 
-    def kernel(self, careful: bool = False) -> Kernel:
+    def kernel(self) -> Kernel:
         b, problem, reducer = Builder(), self.problem, sparse_reducer(self.problem, self.target)
         outputs, entries = Buffer("outputs", I64), Buffer("entries", I64)
         keys, features = (
@@ -40,7 +41,10 @@ class Folding:
             b.store(folded.counts, 0, const(0))
 
         count, newest = b.variable("count", const(0)), b.variable("newest", const(-1))
-        with b.loop(start, start + b.load(HEADER, Header.COUNT), "pair") as pair:
+        with (
+            watching_flag(b, reducer, self.target) as ordinary,
+            b.loop(start, start + b.load(HEADER, Header.COUNT), "pair") as pair,
+        ):
             key, entry = b.let(load(outputs, pair)), b.let(load(entries, pair))
             is_new = b.let((key > b.read(newest)).cast(I64))
             b.assign(count, output := b.read(count) + is_new)
@@ -64,6 +68,8 @@ class Folding:
             if folded.counts:
                 pixels = b.load(given.counts, entry) if given and given.counts else 1
                 b.store(folded.counts, output, b.load(folded.counts, earlier) + pixels)
+        with b.when(~b.read(ordinary)):
+            b.store(HEADER, Header.OVERFLOWED, const(1))
         b.store(HEADER, Header.START, const(1))
         b.store(HEADER, Header.COUNT, b.read(count))
         return whole_kernel(

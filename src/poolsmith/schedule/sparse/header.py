@@ -20,6 +20,8 @@ class Header(IntEnum):
     STOP_ROW = auto()
     #: How many results have been written before these.
     DONE = auto()
+    #: A kernel sets it if a total of a mean has overflowed.
+    OVERFLOWED = auto()
 
 
 def whole_kernel(b: Builder, first: Buffer, *others: Buffer) -> Kernel:

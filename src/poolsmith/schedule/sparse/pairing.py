@@ -62,7 +62,7 @@ class Pairing:
     def _lanes(self) -> int:
         return self.target.vector_bytes // I64.itemsize
 
-    def kernel(self, careful: bool = False) -> Kernel:
+    def kernel(self) -> Kernel:
         b = Builder()
         header = [b.load(HEADER, field) for field in Header]
         if self.merges:
