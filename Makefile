@@ -7,7 +7,7 @@ NARROWER := $$($(BIN)/python -m tests.narrower_cpus)
 BY_WIDTH ?= tests/arithmetic tests/schedule tests/lazy/test_ufuncs.py tests/test_soak.py \
 	tests/hls4ml/test_fixed.py
 
-.PHONY: demo test lint bench soak gpu
+.PHONY: demo test lint bench soak oldest gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/photo.py build/demo.png
@@ -29,7 +29,11 @@ bench: .venv/bench.installed .venv/pocl.ready .venv/openvino.installed
 
 # 21,000 random problems on the widest vectors, and the abuse tests at full size.
 soak: .venv/test.installed .venv/pocl.ready
-	SOAK_COUNT=$${SOAK_COUNT:-21000} $(PYTEST) tests/test_soak.py tests/runtime/test_abuse.py
+	SOAK_COUNT=$${SOAK_COUNT:-21000} $(PYTEST) tests/test_soak.py tests/runtime/test_abuse.py tests/runtime/test_interrupts.py
+
+# The tests again, with the lower bound of every dependency, in an environment of its own.
+oldest: .venv/oldest/ready
+	.venv/oldest/bin/python -m pytest -q -n auto --maxprocesses 8 $(ARGS)
 
 # On a machine that has an NVIDIA GPU.
 gpu: .venv/gpu.installed
@@ -53,6 +57,13 @@ gpu: .venv/gpu.installed
 	$(BIN)/python -m tests.devices.probe || ! command -v micromamba || { \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/pocl" -c conda-forge pocl-cpu && \
 		cp .venv/pocl/etc/OpenCL/vendors/pocl.icd .venv/lib/*/site-packages/pyopencl/.libs/; }
+	touch $@
+
+.venv/oldest/ready: pyproject.toml .venv/pocl.ready
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/python -m pip --python $(@D) install --quiet --editable . --group test-tools \
+		$$($(BIN)/python -m tests.lower_bounds) pocl-binary-distribution
+	! test -d .venv/pocl || cp .venv/pocl/etc/OpenCL/vendors/pocl.icd $(@D)/lib/*/site-packages/pyopencl/.libs/
 	touch $@
 
 .venv/%.installed: pyproject.toml .venv/pip.ready

@@ -9,6 +9,7 @@ import ctypes
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import wraps
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
@@ -54,8 +55,9 @@ def uninterrupted(function: Callable[P, T]) -> Callable[P, T]:
                         _set_handler(number, handlers[number])
             finally:
                 is_holding = False
-            while arrived:
-                hold(*arrived.popitem())
+            with ExitStack() as deliveries:  # Each is made, though another's handler raises.
+                for number, frame in reversed(arrived.items()):
+                    deliveries.callback(handlers[number], number, frame)
 
     return call
 

@@ -1,6 +1,5 @@
 import json
 import pickle
-import sys
 
 import imagecodecs
 import imageio.v3 as iio
@@ -30,25 +29,6 @@ LOAD = {
     "tif": tifffile.imread,
     "zarr": lambda p: zarr.open_array(p)[...],
 }
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs the command in a folder of its own, and gives its error, if any."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(
-            sys,
-            "argv",
-            ["poolsmith", "run", *arguments[:2], "--op=max", "--kernel=3", *arguments[2:]],
-        )
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        assert not list(tmp_path.glob(".*"))
-        return stop.value.code
-
-    return call
 
 
 @pytest.mark.parametrize("large", [False, True])
@@ -149,7 +129,11 @@ def test_what_would_be_read_in_part_is_refused(run, tmp_path):
         (["absent.npy", "out.npy"], "cannot read"),
         (["cut.npy", "out.npy"], "cannot read"),
         (["in.png", "out.txt"], "must end in one of"),
-        (["in.npy", "out.npy"], "channels could be first or last"),
+        (["in.npy", "out.npy"], "with --layout (such as 'NCHW' or 'HWC') or --axes, or"),
+        (["in.npy", "out.npy", "--layout=layout=x"], "--layout='layout=x': must be"),
+        (["in.png", "out.npy", "--count-include-pad"], "--count-include-pad: applies to"),
+        (["in.png", "out.npy", "--pad-value=1"], "--pad-value=1.0: applies only with --pad-mode="),
+        (["in.png", "out.npy", "--stride=1x0"], "--stride=0: must be"),
         (["in.png", "out.npy", "--kernel=big"], "--kernel='big'"),
         (["in.png", "out.npy", "--kernel=99"], "no window fits"),
         (["in.png", "out.npy", "--threads=some"], "Invalid value for '--threads'"),
@@ -212,6 +196,18 @@ def test_nothing_is_unpickled(run, tmp_path):
         "cannot read" in run(name, "out.npy") for name in ("objects.npy", "plain.npy", "coded.zarr")
     )
     assert not (tmp_path / "unpickled").exists()
+
+
+def test_a_layout_may_be_spelled_as_tiff_and_ome_do(run):
+    np.save("in.npy", PHOTO)
+    assert not run("in.npy", "out.tif", "--layout=yxs")
+    with tifffile.TiffFile("out.tif") as file:
+        assert (file.series[0].axes, file.series[0].shape) == ("YXS", (6, 10, 3))
+
+
+def test_help_shows_no_value_after_a_switch():
+    (line,) = (line for line in support.command("run", "--help")[1] if "--ceil-mode" in line)
+    assert line.split()[:2] == ["--ceil-mode", "Keep"]
 
 
 def test_info():

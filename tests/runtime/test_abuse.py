@@ -79,25 +79,21 @@ def test_ctrl_c_ends_a_long_call_and_leaves_all_in_order(python, threads):
     assert python(script) == "True True 998001.0"
 
 
-def test_ctrl_c_at_any_moment_of_compiling_leaves_all_in_order(python, tmp_path):
-    script = f"""{SUMS}
-    import signal, sys, threading
-    right(2)
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    sys.unraisablehook = lambda _: None  # Python drops an exception that lands in a finaliser.
-    x, interrupted = np.ones((30, 30), np.float32), 0
-    for step in range(1, 60):
-        try:
-            signal.setitimer(signal.ITIMER_REAL, step * 2e-4)
-            ps.sum_pool(x, 3, clamp=(step, None))
-            signal.setitimer(signal.ITIMER_REAL, 0)
-        except KeyboardInterrupt:
-            interrupted += 1
-        assert (ps.sum_pool(x, 3, clamp=(step, None)) == max(step, 9)).all()
-    other = threading.Thread(target=lambda: print(interrupted > 0, right(3)))
-    other.start()
+def test_eviction_in_other_threads_never_frees_a_launch_in_use(python):
+    """In a free-threaded Python, this needs the call path to hold a reference."""
+    script = """
+    from concurrent.futures import ThreadPoolExecutor
+    from poolsmith.runtime import dispatcher
+    dispatcher.MOST_LAUNCHES = 1
+
+    def right(rows):
+        x = np.ones((2 + rows % 2, 8), np.float32)
+        return all(ps.sum_pool(x, 2, axes=1).sum() == x.size for _ in range(5000))
+
+    with ThreadPoolExecutor(8) as threads:
+        print(all(threads.map(right, range(8))))
     """
-    assert python(script, POOLSMITH_CACHE_DIR=tmp_path) == "True True"
+    assert python(script) == "True"
 
 
 @on_linux

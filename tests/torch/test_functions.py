@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 from torch.nn import functional
@@ -12,14 +14,6 @@ PREFIX = "nn.functional."
 OPS = [op for op in op_db if op.name.removeprefix(PREFIX) in ours.functional.__all__]
 #: torch has thousands of samples for max pooling, and each would compile.
 MOST_SAMPLES = 40
-
-
-@pytest.fixture
-def launches(monkeypatch):
-    routing._calls_by_shape.cache_clear()
-    made, pooled = [], kernels.pooled
-    monkeypatch.setattr(kernels, "pooled", lambda *given: made.append(given) or pooled(*given))
-    return made
 
 
 def outputs(function, x, *arguments, **options):
@@ -42,7 +36,7 @@ def check(name, x, *arguments, **options):
         torch.testing.assert_close(
             ours_, theirs.to(x.dtype) if theirs.is_floating_point() else theirs, equal_nan=True
         )
-        assert ours_.is_contiguous() >= theirs.is_contiguous()
+        assert ours_.stride() == theirs.stride()
     plain = function(x.detach(), *arguments, **options)
     torch.testing.assert_close(
         plain[0] if isinstance(plain, tuple) else plain, found[0], equal_nan=True
@@ -165,6 +159,37 @@ def test_tensors_are_not_copied_and_may_change_in_place(dtype):
     assert x.grad.sum(dtype=torch.float32) == 2 * 1600
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("call", [("max_pool2d_with_indices", 5), ("avg_pool2d", 2)])
+def test_results_and_gradients_can_be_resized(call, dtype, launches):
+    x = torch.randn(1, 2, 10, 10, dtype=dtype)
+    for result in (*outputs(getattr(ours, call[0]), x, call[1]), ours.avg_pool2d(x, 2)):
+        before = result.detach().flatten().clone()
+        assert torch.equal(result.detach().resize_(9999)[: len(before)], before)
+    assert len(launches) == 2
+
+
+def test_a_default_device_changes_nothing(launches):
+    x = torch.randn(1, 2, 10, 10)
+    with torch.device("meta"):
+        assert torch.equal(ours.max_pool2d(x, 2), functional.max_pool2d(x, 2))
+    assert launches
+
+
+def test_it_borrows_the_openmp_that_torch_really_uses(python):
+    if not (other := next(Path("/usr/lib").glob("*/libomp.so.5"), None)):
+        support.lacks("LLVM's libomp")
+    script = """
+    import os, torch, poolsmith.torch
+    torch.set_num_threads(3)
+    x = torch.randn(8, 64, 112, 112)
+    expected, before = torch.nn.functional.max_pool2d(x, 3), len(os.listdir("/proc/self/task"))
+    y = poolsmith.torch.max_pool2d(x, 3)
+    print(len(os.listdir("/proc/self/task")) - before, torch.equal(y, expected))
+    """
+    assert python(script, LD_PRELOAD=other) == "0 True"
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_it_starts_no_threads_beside_torchs_and_survives_a_fork(python, threads):
     script = f"""
@@ -210,6 +235,20 @@ def test_torch_gets_only_the_calls_that_it_would_finish_first(monkeypatch):
     small, large = (torch.randn(1, 4, side, side, requires_grad=True) for side in (8, 80))
     nodes = [type(ours.max_pool2d(x, 2).grad_fn).__name__ for x in (small, large)]
     assert nodes == ["MaxPool2DWithIndicesBackward0", "_PoolBackward"]
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (2,)])
+@pytest.mark.parametrize(
+    "call",
+    [("max", 2), ("avg", 2), ("adaptive_max", 2), ("adaptive_avg", 2), ("adaptive_avg", 1)],
+    ids=str,
+)
+def test_a_channels_last_volume_gives_the_strides_that_torch_gives(call, batch):
+    x, name = torch.randn(*batch, 4, 4, 4, 3).movedim(-1, -4), f"{call[0]}_pool3d"
+    results = (getattr(module, name)(x, call[1]) for module in (ours, functional))
+    torch.testing.assert_close(*results, check_stride=True)
+    if batch:
+        check(name, x, call[1])
 
 
 @pytest.mark.parametrize("trains", [False, True])

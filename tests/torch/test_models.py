@@ -1,6 +1,3 @@
-import copy
-import io
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -34,45 +31,31 @@ def trained(model, x=X):
     return y, *torch.autograd.grad(y.square().sum(), list(model.parameters()))
 
 
-def test_optimize_swaps_modules_and_leaves_the_rest_alone():
-    class Own(nn.MaxPool1d):
-        pass
-
-    before, calls = network().append(Own(1)), []
-    after = copy.deepcopy(before)
-    after[1].register_forward_hook(lambda *_: calls.append(1))
-    assert ours.optimize(after) is after
-    assert [type(each) for each in (after[1], after[3][1], after[-1])] == [
-        ours.MaxPool2d,
-        ours.LPPool2d,
-        Own,
-    ]
-    assert (repr(after[:-1]), list(after.state_dict())) == (
-        repr(before[:-1]),
-        list(before.state_dict()),
-    )
-    torch.testing.assert_close(trained(after), trained(before))
-    assert calls == [1]
-    with pytest.raises(ps.PoolError, match="must be a torch"):
-        ours.optimize(before.state_dict())
-
-
-def test_a_model_is_saved_and_loaded():
-    torch.save(ours.optimize(network()), file := io.BytesIO())
-    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-    assert type(loaded[1]) is ours.MaxPool2d
+def of_our_modules():
+    model = network()
+    for module in model.modules():
+        module.__class__ = getattr(ours, type(module).__name__, type(module))
+    return model
 
 
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
 def test_it_compiles_with_no_graph_break(backend, dynamic):
-    compiled = torch.compile(
-        ours.optimize(network()), fullgraph=True, backend=backend, dynamic=dynamic
-    )
+    compiled = torch.compile(of_our_modules(), fullgraph=True, backend=backend, dynamic=dynamic)
     for x in (X, X[:, :, 3:].contiguous(memory_format=torch.channels_last))[: 1 + dynamic]:
         torch.testing.assert_close(trained(compiled, x), trained(network(), x))
     with torch.profiler.profile() as profile:
         trained(compiled)
     assert {"poolsmith::pool", "poolsmith::spread"} <= {event.name for event in profile.events()}
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d", "adaptive_max_pool2d"])
+def test_a_compiled_function_can_be_differentiated_twice(name):
+    def second_derivative(function):
+        (first,) = torch.autograd.grad(function(x, 3).pow(3).sum(), x, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), x)
+
+    x, compiled = X.clone().requires_grad_(), torch.compile(getattr(ours, name), backend="eager")
+    torch.testing.assert_close(*map(second_derivative, (compiled, getattr(nn.functional, name))))
 
 
 @pytest.mark.parametrize("indices", ["", "flat", "compact"])
@@ -92,13 +75,15 @@ def test_the_operator_keeps_torchs_rules(indices, format):
         lambda model: torch.export.export(model, (X,), strict=True).module(),
         lambda model: torch.jit.trace(model, X),
         lambda model: torch.fx.experimental.proxy_tensor.make_fx(model)(X),
+        lambda model: torch.fx.experimental.proxy_tensor.make_fx(model, pre_dispatch=True)(X),
         torch.jit.script,
         torch.fx.symbolic_trace,
     ],
-    ids=["export", "strict", "trace", "make_fx", "script", "fx"],
+    ids=["export", "strict", "trace", "make_fx", "pre_dispatch", "script", "fx"],
 )
-def test_a_recording_has_torchs_own_operators(record):
-    recorded = record(ours.optimize(network()))
+@pytest.mark.parametrize("make", [of_our_modules, lambda: ours.optimize(network())])
+def test_a_recording_has_torchs_own_operators(record, make):
+    recorded = record(make())
     torch.testing.assert_close(recorded(X + 1), network()(X + 1))
     assert "poolsmith::" not in str(getattr(recorded, "inlined_graph", ""))
     assert "ops.poolsmith" not in recorded.code

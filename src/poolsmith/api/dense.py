@@ -1,7 +1,7 @@
 """A call that is new to the dispatcher: check it, plan it, run it, and have it remembered."""
 
 import math
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,27 @@ def _with_indices(record: Record, allocator: Record, x: Array, _: None) -> tuple
     launch = _only_dispatcher().launch
     indices = launch(allocator, x, None)
     return launch(record, x, None, indices), indices
+
+
+def pool_with_indices(options: Options, x: Array, values: Array, indices: Array) -> None:
+    """Into new, dense arrays of the results' shape, which lie in one order."""
+    native = _only_dispatcher()
+    record = _indexed_record(options, layout_of(x), layout_of(values), indices.dtype)
+    if record is not None:
+        native.launch(record, x, values, indices)
+    else:
+        values[...], named = native.recall(x, None, *options)
+        np.copyto(indices, named, casting="safe")
+
+
+@lru_cache(maxsize=256)
+def _indexed_record(options: Options, x: Layout, y: Layout, index: np.dtype[Any]) -> Record | None:
+    spec = Spec.of(options, x.shape, x.dtype)
+    if spec.index_dtype != index or not layouts.writes_directly(spec, x, y):
+        return None
+    problem, threads = layouts.problem_of(spec, x, y), thread_count(options.threads)
+    batch = least_batch(options, spec, problem, x)
+    return pooling.specialised(problem, x, y, threads, batch, options.on_openmp)
 
 
 def _through_temporary(x: Array, out: Array, options: Options, indexed: bool) -> Any:

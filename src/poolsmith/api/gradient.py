@@ -41,15 +41,17 @@ def _program(options: Options, *layouts: Layout) -> tuple[Program, list[Any]]:
 
 
 @lru_cache(maxsize=128)
-def _planned(options: Options, *layouts: Layout) -> Callable[..., Array]:
-    """A function of arrays that have these layouts."""
+def _planned(options: Options, out: Layout | None, *layouts: Layout) -> Callable[..., Array]:
+    """A function of arrays that have these layouts. It writes into `out` if it can."""
     (program, constants), launch = _program(options, *layouts), dispatcher().launch
     windows = resolve_windows(options, layouts[0].shape)
     taps = math.prod(window.kernel for window in windows.values())
     if options.op in ("max", "min") and options.clamp is None and taps >= _TAPS_TO_SCATTER:
         return _scattering(options, windows, *layouts)
-    plan = Plan(program, None, None)
-    return lambda *arrays: plan.run(launch, [*arrays, *constants], None)
+    plan = Plan(program, out, None)
+    return lambda out, *arrays: plan.run(
+        launch, [*arrays, *constants], out if plan.writes_out else None
+    )
 
 
 def _scattering(
@@ -72,17 +74,23 @@ def _scattering(
     )
     locating = options._replace(return_indices=Narrow, dtype=None)
 
-    def run(x: Array, upstream: Array, named: Array | None = None) -> Array:
+    def run(out: Array | None, x: Array, upstream: Array, named: Array | None = None) -> Array:
         named = native.recall(x, None, *locating)[1] if named is None else named
         with np.errstate(over="ignore"):  # As in a kernel, what a float cannot hold is infinite.
-            return plan.run(native.launch, upstream, named)[0].astype(dtype, copy=False)
+            total, _ = plan.run(native.launch, upstream, named, out if dtype == working else None)
+            return total.astype(dtype, copy=False)
 
     return run
 
 
-def gradient_of_layout(options: Options, x: Layout, given: list[Array]) -> Array:
-    """For an average, given the upstream gradient; or for an extreme, given its indices too."""
-    return _planned(options, x, *map(layout_of, given))(None, *given)
+def gradient_into(options: Options, given: list[Array], out: Array) -> None:
+    """For an average, given the upstream gradient; or for an extreme, given its indices too.
+
+    `out` is dense, and stands for the input, of which only the layout is needed.
+    """
+    x = layout_of(out)
+    if (result := _planned(options, x, x, *map(layout_of, given))(out, None, *given)) is not out:
+        out[...] = result
 
 
 def gradient(options: Options, x: Any, grad_output: Any) -> Any:
@@ -91,4 +99,4 @@ def gradient(options: Options, x: Any, grad_output: Any) -> Any:
         program, constants = _program(options, given[0].layout, given[1].layout)
         return engine("api.on_device").evaluate(session, program, [*given, *constants], None)
     x, upstream = input_array(x)[...], input_array(grad_output, "grad_output")[...]
-    return _planned(options, layout_of(x), layout_of(upstream))(x, upstream)
+    return _planned(options, None, layout_of(x), layout_of(upstream))(None, x, upstream)

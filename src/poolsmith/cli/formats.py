@@ -88,7 +88,9 @@ def read(path: Path) -> Source:
         case "tiff":
             return _tiff(path)
     zarrs.check_chunks(path, array := zarrs.opened(path))
-    return Source(Stored(partial(zarrs.opened, path), array.shape, array.dtype), chunks=array.chunks)
+    return Source(
+        Stored(partial(zarrs.opened, path), array.shape, array.dtype), chunks=array.chunks
+    )
 
 
 def _picture(path: Path) -> Source:

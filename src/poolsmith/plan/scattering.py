@@ -57,11 +57,17 @@ class Scattering:
             Work(partial(compiled, recipe), 0, items, 0, cycles), y, result, threads, borrows
         )
 
-    def run(self, launch: Callable[..., Array], y: Array, indices: Array) -> tuple[Array, int]:
-        """The result, and an index that named no cell; or else -1."""
+    def run(
+        self, launch: Callable[..., Array], y: Array, indices: Array, out: Array | None = None
+    ) -> tuple[Array, int]:
+        """The result, and an index that named no cell; or else -1.
+
+        `out`, which is dense and in the order of `y`, is used if the kernel can write it.
+        """
+        out = out if self._is_as_wanted else None
         values = np.ascontiguousarray(y.transpose(self._order), self._dtypes[0])
         named = np.ascontiguousarray(indices.transpose(self._order), self._dtypes[1])
-        result = launch(self._record, values, None, named, self._sizes, stray := np.array(-1))
+        result = launch(self._record, values, out, named, self._sizes, stray := np.array(-1))
         if not self._is_as_wanted:
             dtype, shape, strides = self._wanted
             scattered, result = result, np.ndarray(shape, dtype, strides=strides)

@@ -6,3 +6,4 @@ require("torch", "torch")
 
 from poolsmith.torch.functional import *  # noqa: E402, F403
 from poolsmith.torch.modules import *  # noqa: E402, F403
+from poolsmith.torch.optimizing import optimize as optimize  # noqa: E402

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from poolsmith.torch import kernels
-from poolsmith.torch.geometry import Geometry, memory_format
+from poolsmith.torch.geometry import Geometry, gradient_format, memory_format
 from poolsmith.torch.routing import is_ours, is_passing
 
 
@@ -16,11 +16,10 @@ def pool(x: Tensor, geometry: Geometry, return_indices: bool = False) -> Any:
         # As torch's own 3-D operators do, but for one.
         x = x.float() if x.is_floating_point() and not (return_indices and geometry.stride) else x
     trains = x.requires_grad and torch.is_grad_enabled()
-    is_bare_max = geometry.op == "max" and geometry.stride and not (trains or return_indices)
-    if len(geometry.kernel) == 1 and x.dim() == 3 and not (is_bare_max or x.is_contiguous()):
-        # torch pools these as one row of an image, and so keeps their channels last.
-        pooled = pool(x.unsqueeze(2), geometry.on_one_row(), return_indices)
-        return tuple(each.squeeze(2) for each in pooled) if return_indices else pooled.squeeze(2)
+    if widened := _with_another_axis(x, geometry, trains or return_indices):
+        axis, x, geometry = widened
+        pooled = pool(x, geometry, return_indices)
+        return tuple(y.squeeze(axis) for y in pooled) if return_indices else pooled.squeeze(axis)
     indices = "flat" if return_indices else "compact" if trains and geometry.op == "max" else ""
     if torch.compiler.is_compiling():
         results = _pool_operator(x, indices, *geometry)
@@ -33,9 +32,22 @@ def pool(x: Tensor, geometry: Geometry, return_indices: bool = False) -> Any:
     return tuple(results) if return_indices else results[0]
 
 
+def _with_another_axis(
+    x: Tensor, geometry: Geometry, needs_indices: bool
+) -> tuple[int, Tensor, Geometry] | None:
+    """The axis that torch adds to some inputs, which lets it keep their channels last."""
+    rank, is_max = len(geometry.kernel), geometry.is_sliding_max
+    if rank == 1 and x.dim() == 3 and x.stride(1) <= x.stride(2) and (needs_indices or not is_max):
+        return 2, x.unsqueeze(2), geometry.on_one_row()
+    if rank == 3 and x.dim() == 4 and is_max and not x.is_contiguous():
+        last = x.movedim(0, -1)
+        return (0, last[None].movedim(-1, 1), geometry) if last.is_contiguous() else None
+    return None
+
+
 def _remember(context: Any, x: Tensor, geometry: Geometry, results: Sequence[Tensor]) -> None:
     """Of the input, only its shape is needed."""
-    context.facts = geometry, x.shape, memory_format(x, len(geometry.kernel))
+    context.facts = geometry, x.shape, gradient_format(x, geometry)
     context.save_for_backward(*results[1:])
 
 
@@ -85,11 +97,10 @@ def _pool_for_real(x: Tensor, indices: str, *geometry: Any) -> list[Tensor]:
 
 def _pool_for_shapes(x: Tensor, indices: str, *fields: Any) -> list[Tensor]:
     geometry = _geometry(fields)
-    shape, format = geometry.by_torch(x).shape, memory_format(x, len(geometry.kernel))
-    dtypes = {"": [], "flat": [torch.int64], "compact": [kernels.index_dtype(geometry)]}[indices]
+    shape, format = geometry.by_torch(x).shape, memory_format(x, geometry)
     return [
         torch.empty(shape, dtype=each, device=x.device, memory_format=format)
-        for each in (x.dtype, *dtypes)
+        for each in kernels.dtypes(geometry, indices, x.dtype)
     ]
 
 
@@ -113,6 +124,22 @@ def _pool_backward(context: Any, upstream: Sequence[Tensor]) -> tuple[Any, ...]:
     return gradient, None, *([] if each == () else None for each in geometry)
 
 
+def _set_up_spread(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+    ctx.geometry = _geometry(inputs[4:])
+    ctx.save_for_backward(inputs[1])
+
+
+def _spread_backward(context: Any, upstream: Tensor) -> tuple[Any, ...]:
+    """Spreading is linear. Its own gradient reads what it wrote, with the same weights."""
+    geometry, (indices,) = context.geometry, context.saved_tensors
+    gradient = (
+        geometry.by_torch(upstream)
+        if indices is None
+        else kernels.gathered(upstream, indices, geometry)
+    )
+    return gradient, None, None, None, *(None for _ in geometry)
+
+
 _pool_operator = torch.library.custom_op(
     "poolsmith::pool",
     _pool_for_real,
@@ -129,3 +156,4 @@ _spread_operator = torch.library.custom_op(
     f"{_GEOMETRY}) -> Tensor",
 )
 _spread_operator.register_fake(_spread_for_shapes)
+_spread_operator.register_autograd(_spread_backward, setup_context=_set_up_spread)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -23,6 +24,14 @@ class Geometry(NamedTuple):
     ceil_mode: bool = False
     count_include_pad: bool = False
     divisor: int | None = None
+
+    @property
+    def is_global_mean(self) -> bool:
+        return self.op == "avg" and not self.stride and max(self.kernel) == 1
+
+    @property
+    def is_sliding_max(self) -> bool:
+        return self.op == "max" and bool(self.stride)
 
     def on_one_row(self) -> "Geometry":
         firsts = {"kernel": 1, "stride": 1, "padding": 0, "dilation": 1}
@@ -117,9 +126,21 @@ def _is_image(
     )
 
 
-def memory_format(x: Tensor, rank: int) -> torch.memory_format:
-    """That of the results, and of the gradient."""
-    if x.is_contiguous() or rank == 1 or x.dim() != rank + 2:
+def memory_format(x: Tensor, geometry: Geometry) -> torch.memory_format:
+    """That of torch's own results."""
+    rank = len(geometry.kernel)
+    if rank == 1 or x.dim() != rank + 2 or x.stride(1) > x.stride(-1):
         return torch.contiguous_format
-    last = torch.channels_last if rank == 2 else torch.channels_last_3d
-    return last if x.is_contiguous(memory_format=last) else suggest_memory_format(x)
+    # Of its 3-D operators, only these two keep channels last.
+    if rank == 3 and not (geometry.is_global_mean or geometry.is_sliding_max):
+        return torch.contiguous_format
+    return _suggested(x.shape, x.stride()) if type(x) is Tensor else suggest_memory_format(x)
+
+
+@lru_cache(maxsize=256)
+def _suggested(shape: torch.Size, strides: tuple[int, ...]) -> torch.memory_format:
+    return suggest_memory_format(torch.empty_strided(shape, strides, device="meta"))
+
+
+def gradient_format(x: Tensor, geometry: Geometry) -> torch.memory_format:
+    return torch.contiguous_format if geometry.is_global_mean else memory_format(x, geometry)

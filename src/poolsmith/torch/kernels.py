@@ -12,19 +12,37 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from poolsmith.api import calls
-from poolsmith.api.dense import dispatcher
-from poolsmith.api.gradient import gradient_of_layout
+from poolsmith.api.dense import dispatcher, pool_with_indices
+from poolsmith.api.gradient import gradient_into
 from poolsmith.api.unpooling import flat_indices
 from poolsmith.arrays.host import Array, torch_dtype
-from poolsmith.plan.layouts import dense_layout
+from poolsmith.interrupts import uninterrupted
 from poolsmith.problem.options import Adaptive, Narrow, Options
 from poolsmith.problem.windows import resolve_windows
-from poolsmith.runtime.launch import Layout
 from poolsmith.torch.geometry import Geometry, memory_format
 
-# The handle of a library also finds the symbols of those that it is linked with.
-if _parallel := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
-    dispatcher().borrow_openmp(ctypes.cast(_parallel, ctypes.c_void_p).value or 0)
+_CPU = torch.device("cpu")
+
+
+def _torchs_openmp() -> int:
+    """The address of GOMP_parallel in the runtime that torch really uses, or else zero.
+
+    A preloaded runtime takes the place of the one that torch is linked with. The one in use is that
+    whose count of threads torch sees.
+    """
+    threads = torch.get_num_threads()
+    for library in (ctypes.CDLL(None), ctypes.CDLL(torch._C.__file__)):
+        if hasattr(library, "GOMP_parallel"):
+            own_count = library.omp_get_max_threads()
+            library.omp_set_num_threads(threads + 1)
+            is_torchs = torch.get_num_threads() != threads
+            library.omp_set_num_threads(own_count)
+            if is_torchs:
+                return ctypes.cast(library.GOMP_parallel, ctypes.c_void_p).value or 0
+    return 0
+
+
+dispatcher().borrow_openmp(uninterrupted(_torchs_openmp)())
 
 
 class _Exported:
@@ -43,32 +61,39 @@ def _array(tensor: Tensor) -> Array:
     return np.from_dlpack(_Exported(tensor))
 
 
-def _tensor(array: Array, format: torch.memory_format) -> Tensor:
-    if array.dtype.kind == "V":
-        # Unlike a view, a detached tensor may be changed in place once autograd has returned it.
-        return _tensor(array.view(np.int16), format).view(torch.bfloat16).detach()
-    if format is torch.contiguous_format and array.flags.c_contiguous:
-        return torch.from_numpy(array)
-    return torch.from_numpy(array).contiguous(memory_format=format)
+class _Result:
+    """Makes tensors of one layout. torch allocates them, since only then can they be resized."""
+
+    def __init__(self, dtype: torch.dtype, shape: Sequence[int], format: Any) -> None:
+        like = torch.empty(shape, dtype=dtype, device="meta", memory_format=format)
+        self._dtype, self._shape, self._steps = dtype, tuple(shape), like.stride()
+        self._held, self._bytes = torch_dtype(dtype, "input"), ctypes.c_char * like.nbytes
+        self._strides = tuple(step * dtype.itemsize for step in self._steps)
+
+    def new(self) -> tuple[Tensor, Array]:
+        """With a writable array over it, which does not keep it alive."""
+        tensor = torch.empty_strided(self._shape, self._steps, dtype=self._dtype, device=_CPU)
+        memory = self._bytes.from_address(tensor.data_ptr())
+        return tensor, np.ndarray(self._shape, self._held, memory, 0, self._strides)
 
 
-def index_dtype(geometry: Geometry) -> torch.dtype:
-    """That of the indices which training keeps."""
-    taps = math.prod(geometry.kernel)
-    return (
-        torch.int32
-        if not geometry.stride or taps >= 2**16
-        else torch.uint8
-        if taps < 2**8
-        else torch.uint16
-    )
+def _has_few_taps(geometry: Geometry) -> bool:
+    """Training then keeps the number of a tap, and otherwise that of a cell."""
+    return bool(geometry.stride) and math.prod(geometry.kernel) < 2**16
+
+
+def dtypes(geometry: Geometry, indices: str, dtype: torch.dtype) -> list[torch.dtype]:
+    """Those of the values, and of any indices."""
+    compact = torch.uint8 if math.prod(geometry.kernel) < 2**8 else torch.uint16
+    compact = compact if _has_few_taps(geometry) else torch.int32
+    return [dtype, *{"": [], "flat": [torch.int64], "compact": [compact]}[indices]]
 
 
 @lru_cache(maxsize=256)
 def _options(geometry: Geometry, indices: str, threads: int) -> Options:
     """`indices` is "", "flat" or "compact"."""
     op, kernel, stride, padding, dilation, ceil_mode, include_pad, divisor = geometry
-    compact = Narrow if index_dtype(geometry) is torch.int32 else "window"
+    compact = "window" if _has_few_taps(geometry) else Narrow
     common = Options(
         op,
         Adaptive,
@@ -94,19 +119,30 @@ def _options(geometry: Geometry, indices: str, threads: int) -> Options:
     )
 
 
+@lru_cache(maxsize=1024)
+def _results(
+    geometry: Geometry, indices: str, dtype: torch.dtype, shape: torch.Size, format: Any
+) -> list[_Result]:
+    rank = len(geometry.kernel)
+    windows = resolve_windows(_options(geometry, "", 1), tuple(shape)).values()
+    pooled_shape = *shape[:-rank], *(window.count for window in windows)
+    return [_Result(each, pooled_shape, format) for each in dtypes(geometry, indices, dtype)]
+
+
 def pooled(x: Tensor, geometry: Geometry, indices: str) -> list[Tensor]:
     """The values, and any indices."""
-    results = calls.call(_array(x), None, *_options(geometry, indices, torch.get_num_threads()))
-    format = memory_format(x, len(geometry.kernel))
-    return [_tensor(each, format) for each in results] if indices else [_tensor(results, format)]
+    options = _options(geometry, indices, torch.get_num_threads())
+    results = _results(geometry, indices, x.dtype, x.shape, memory_format(x, geometry))
+    y, values = results[0].new()
+    if not indices:
+        calls.call(_array(x), values, *options)
+        return [y]
+    named, positions = results[1].new()
+    pool_with_indices(options, _array(x), values, positions)
+    return [y, named]
 
 
-@lru_cache(maxsize=256)
-def _layout(dtype: np.dtype[Any], shape: tuple[int, ...], format: torch.memory_format) -> Layout:
-    order = (
-        range(len(shape)) if format is torch.contiguous_format else (0, *range(2, len(shape)), 1)
-    )
-    return dense_layout(dtype, shape, order)
+_gradient = lru_cache(maxsize=256)(_Result)
 
 
 def spread(
@@ -122,28 +158,34 @@ def spread(
         for each in (upstream, indices)
         if each is not None
     ]
-    options, x = (
-        _options(geometry, "", torch.get_num_threads()),
-        _layout(given[0].dtype, tuple(shape), format),
-    )
-    return _tensor(gradient_of_layout(options, x, given), format)
+    gradient, out = _gradient(upstream.dtype, tuple(shape), format).new()
+    gradient_into(_options(geometry, "", torch.get_num_threads()), given, out)
+    return gradient
+
+
+def _by_plane(x: Tensor, geometry: Geometry) -> Tensor:
+    return x.reshape(*x.shape[: -len(geometry.kernel)], -1)
+
+
+def _flat(indices: Tensor, geometry: Geometry, shape: Sequence[int]) -> Tensor:
+    """As torch's own operators take them, for an input of this shape."""
+    if not indices.dtype.is_signed:
+        windows = resolve_windows(_options(geometry, "", 1), tuple(shape))
+        indices = torch.from_numpy(flat_indices(_array(indices), windows))
+    return _by_plane(indices, geometry).long()
 
 
 def scattered(
     upstream: Tensor, indices: Tensor, geometry: Geometry, shape: Sequence[int]
 ) -> Tensor:
     """The gradient of a max, by torch's own operators."""
-    if not indices.dtype.is_signed:
-        windows = resolve_windows(_options(geometry, "", 1), tuple(shape))
-        indices = torch.from_numpy(flat_indices(_array(indices), windows))
-    planes, wide = (
-        (*shape[: -len(geometry.kernel)], -1),
-        torch.promote_types(upstream.dtype, torch.float32),
-    )
-    terms = upstream.reshape(planes).to(wide)
-    total = (
-        terms.new_zeros(shape)
-        .reshape(planes)
-        .scatter_add(-1, indices.reshape(planes).long(), terms)
-    )
+    terms = _by_plane(upstream, geometry).to(torch.promote_types(upstream.dtype, torch.float32))
+    zeros = _by_plane(terms.new_zeros(shape), geometry)
+    total = zeros.scatter_add(-1, _flat(indices, geometry, shape), terms)
     return total.reshape(shape).to(upstream.dtype)
+
+
+def gathered(x: Tensor, indices: Tensor, geometry: Geometry) -> Tensor:
+    """The cells that the indices name, by torch's own operators."""
+    named = _by_plane(x, geometry).gather(-1, _flat(indices, geometry, x.shape))
+    return named.reshape(indices.shape)

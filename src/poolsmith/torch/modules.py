@@ -1,14 +1,11 @@
 """The pooling modules of `torch.nn`, as subclasses that differ only in their `forward`."""
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
 
-from poolsmith.errors import bad_type
 from poolsmith.torch import functional
-
-M = TypeVar("M", bound=nn.Module)
 
 #: For each kind, its function, and the attributes that are that one's arguments.
 _KINDS = {
@@ -53,18 +50,6 @@ AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d = _subclasses("AdaptiveM
 AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d = _subclasses("AdaptiveAvgPool")
 MaxUnpool1d, MaxUnpool2d, MaxUnpool3d = nn.MaxUnpool1d, nn.MaxUnpool2d, nn.MaxUnpool3d
 
-__all__ = ["optimize", *(f"{kind}{rank}d" for kind in (*_KINDS, "MaxUnpool") for rank in (1, 2, 3))]
-_OURS = {getattr(nn, name): globals()[name] for name in __all__[1:]}
-
-
-def optimize(model: M) -> M:
-    """Make a model's pooling modules poolsmith's, in place, and return the model.
-
-    They keep their settings and hooks. Subclasses of torch's modules are left as they are.
-    """
-    if not isinstance(model, nn.Module):
-        raise bad_type("model", type(model), "must be a torch.nn.Module")
-    for module in model.modules():
-        if type(module) in _OURS:
-            module.__class__ = _OURS[type(module)]
-    return model
+__all__ = [f"{kind}{rank}d" for kind in (*_KINDS, "MaxUnpool") for rank in (1, 2, 3)]
+#: For each of torch's classes that has one, the `forward` of ours.
+FORWARDS = {getattr(nn, name): globals()[name].forward for name in __all__ if "Unpool" not in name}

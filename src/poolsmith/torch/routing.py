@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 from poolsmith.torch.geometry import Geometry
 
@@ -29,8 +31,16 @@ def is_ours(x: Any) -> bool:
         return False
     if torch.compiler.is_compiling():
         return not torch.compiler.is_exporting()
-    is_watched = torch._C._is_tracing() or torch._C._len_torch_dispatch_stack()
-    return not is_watched and torch._C._has_storage(x) and not (x.is_neg() or x._is_zerotensor())
+    return not is_watched() and torch._C._has_storage(x) and not (x.is_neg() or x._is_zerotensor())
+
+
+def is_watched() -> bool:
+    """Whether a tracer or a mode expects to see each operator. A default device is a mode too."""
+    if torch._C._is_tracing() or torch._C._len_torch_dispatch_stack():
+        return True
+    return torch._C._len_torch_function_stack() > 0 and not all(
+        isinstance(mode, DeviceContext) for mode in _get_current_function_mode_stack()
+    )
 
 
 def ours_with(x: Any, check: Callable[..., Geometry | None], *given: Any) -> Geometry | None:
@@ -63,8 +73,7 @@ def _if_worthwhile(
     taps = math.prod(shape) * math.prod(
         k / s for k, s in zip(found.kernel, found.stride, strict=False)
     )
-    is_mean = found.op == "avg" and not found.stride and max(found.kernel) == 1
-    in_vectors = is_mean or not is_first
+    in_vectors = found.is_global_mean or not is_first
     return found if taps >= _SLIGHT_TAPS * _IN_VECTORS**in_vectors * _IN_TRAINING**trains else None
 
 
