@@ -70,6 +70,7 @@ def main() -> None:
         if args.torch:
             for threads in args.threads:
                 tensors.report_calls(cases, threads)
+            networks.report_wrapping()
             networks.report()
             return
         if args.image:
@@ -95,6 +96,7 @@ def main() -> None:
         overheads.report_compiling(cases)
         print(f"kernels for {host_target().cpu}, {8 * host_target().vector_bytes}-bit vectors")
         overheads.report_dispatch()
+        overheads.report_overflow_watch(cases)
         overheads.report_memory(cases)
         for threads in args.threads:
             outcomes = speed.report(cases, threads)

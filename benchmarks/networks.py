@@ -1,7 +1,9 @@
 """Whole networks before and after `poolsmith.torch.optimize`, with torch's default threads."""
 
 import copy
+import operator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -73,6 +75,39 @@ def _step(model: nn.Module, x: torch.Tensor) -> None:
         if (loss := model(x).sum()).requires_grad:
             model.zero_grad()
             loss.backward()
+
+
+class _Functional(nn.Module):
+    """It calls a pooling function, and then so many other operators."""
+
+    def __init__(self, functions: Any, others: int) -> None:
+        super().__init__()
+        self._functions, self._others = functions, others
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self._functions.max_pool2d(x, 2)
+        for _ in range(self._others):
+            x = x + x
+        return x
+
+
+def report_wrapping() -> None:
+    """What `optimize` adds to a call, over a model that uses `poolsmith.torch` by name."""
+    torch.set_num_threads(1)
+    x, optimize = torch.randn(1, 16, 32, 32), poolsmith.torch.optimize
+    pairs = [(optimize(nn.MaxPool2d(2)), poolsmith.torch.MaxPool2d(2))] + [
+        (optimize(_Functional(nn.functional, others)), _Functional(poolsmith.torch, others))
+        for others in (0, 20)
+    ]
+    module, function, with_others = (
+        1e6 * operator.sub(*race({"a": partial(a, x), "b": partial(b, x)}, 1, 51).values())
+        for a, b in pairs
+    )
+    print(
+        f"\noptimize adds {module:.1f} us to a pooling module; and to a module that calls a "
+        f"pooling function, {function:.1f} us and then {(with_others - function) / 20:.1f} us for "
+        "each other operator"
+    )
 
 
 def report() -> None:

@@ -1,8 +1,13 @@
 """What a call costs besides its kernel: compiling, dispatch and memory."""
 
+import operator
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -10,6 +15,9 @@ import torch
 import poolsmith as ps
 from benchmarks.cases import Case
 from benchmarks.timing import peak_bytes, race
+from poolsmith.arithmetic.rounding import ROUNDINGS
+from poolsmith.schedule import choose
+from poolsmith.schedule.overflow import watching_flag
 
 
 def report_compiling(cases: Sequence[Case]) -> None:
@@ -44,6 +52,26 @@ def report_dispatch() -> None:
             f"repeated {op} of a 1x2x4x4 array: {mine * 1e6:.2f} us, "
             f"{mine / torchs:.2f} of torch's {torchs * 1e6:.2f} us"
         )
+
+
+def report_overflow_watch(cases: Sequence[Case]) -> None:
+    """A float mean beside a twin that is not watched for overflow. The target is 1.03."""
+
+    def unwatched(b: Any, reducer: Any, target: Any) -> Any:
+        return watching_flag(b, replace(reducer, may_overflow=False), target)
+
+    ratios = {}
+    for case in (case for case in cases if case.op == "avg" and case.dtype == "float32"):
+        geometry, x = ("avg", case.kernel, case.stride, case.padding), case.data()
+        # Floats ignore `rounding`, which here gives the twin a kernel of its own.
+        ours, twin = (ps.Pool(*geometry, layout=case.letters, rounding=r) for r in ROUNDINGS[:2])
+        with mock.patch.object(choose, "watching_flag", unwatched):
+            (out, *_) = (twin(x) for _ in range(5))
+        calls = {"ours": partial(ours, x, out), "twin": partial(twin, x, out)}
+        ratios[case] = operator.truediv(*race(calls, threads=1, rounds=51).values())
+    if ratios:
+        worst = max(ratios, key=ratios.__getitem__)
+        print(f"a mean over one that may overflow: at worst {ratios[worst]:.3f} ({worst})")
 
 
 def report_memory(cases: Sequence[Case]) -> None:

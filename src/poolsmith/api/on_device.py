@@ -53,8 +53,10 @@ def pool(session: Session, x: Any, out: Any, given: Sequence[Any]) -> Any:
     if to and not is_direct:
         copy(queue, y, to)
     pooled = session.given_back(y, out)
+    if not indices:
+        return pooled
     may_narrow = math.prod(source.layout.shape) < 2**31
-    return (pooled, session.given_back(indices[0], None, may_narrow)) if indices else pooled
+    return pooled, session.given_back(indices[0], None, may_narrow)
 
 
 def evaluate(session: Session, program: Program, data: Sequence[Any], out: Any) -> Any:

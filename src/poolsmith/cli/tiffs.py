@@ -21,17 +21,22 @@ _LOSS = re.compile(
 @contextmanager
 def whole_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
     """The open file, all of whose pages and all of whose first series are there."""
-    remarks: list[logging.LogRecord] = []
-    (logger := logging.getLogger("tifffile")).addFilter(remarks.append)
+    remarks: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        remarks.append(record.getMessage())
+        return False
+
+    (logger := logging.getLogger("tifffile")).addFilter(note)
     try:
         with tifffile.TiffFile(path) as file:
             with blaming("it is cut short or damaged"):
                 is_whole = len(file.pages) > 0 and _has_its_pixels(file.series[0])
-            if not is_whole or any(_LOSS.search(each.getMessage()) for each in remarks):
+            if not is_whole or any(map(_LOSS.search, remarks)):
                 raise PoolValueError("it is cut short, or some of its planes are missing")
             yield file
     finally:
-        logger.removeFilter(remarks.append)
+        logger.removeFilter(note)
 
 
 def _has_its_pixels(series: tifffile.TiffPageSeries) -> bool:

@@ -128,13 +128,13 @@ def _is_image(
 
 def memory_format(x: Tensor, geometry: Geometry) -> torch.memory_format:
     """That of torch's own results."""
-    rank = len(geometry.kernel)
-    if rank == 1 or x.dim() != rank + 2 or x.stride(1) > x.stride(-1):
+    rank, strides = len(geometry.kernel), x.stride()
+    if rank == 1 or len(strides) != rank + 2 or strides[1] > strides[-1]:
         return torch.contiguous_format
     # Of its 3-D operators, only these two keep channels last.
     if rank == 3 and not (geometry.is_global_mean or geometry.is_sliding_max):
         return torch.contiguous_format
-    return _suggested(x.shape, x.stride()) if type(x) is Tensor else suggest_memory_format(x)
+    return _suggested(x.shape, strides) if type(x) is Tensor else suggest_memory_format(x)
 
 
 @lru_cache(maxsize=256)

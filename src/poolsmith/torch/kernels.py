@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -21,7 +22,10 @@ from poolsmith.problem.options import Adaptive, Narrow, Options
 from poolsmith.problem.windows import resolve_windows
 from poolsmith.torch.geometry import Geometry, memory_format
 
-_CPU = torch.device("cpu")
+#: Paging in a fresh result of this size would take longer than pooling does. NumPy draws this line.
+_HUGE_PAGES_BYTES = 4 << 20
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 def _torchs_openmp() -> int:
@@ -66,14 +70,20 @@ class _Result:
 
     def __init__(self, dtype: torch.dtype, shape: Sequence[int], format: Any) -> None:
         like = torch.empty(shape, dtype=dtype, device="meta", memory_format=format)
-        self._dtype, self._shape, self._steps = dtype, tuple(shape), like.stride()
+        self._like = torch.empty(0, dtype=dtype, device="cpu")
+        self._shape, self._steps = tuple(shape), like.stride()
+        self._wants_huge_pages = like.nbytes >= _HUGE_PAGES_BYTES and hasattr(mmap, "MADV_HUGEPAGE")
         self._held, self._bytes = torch_dtype(dtype, "input"), ctypes.c_char * like.nbytes
         self._strides = tuple(step * dtype.itemsize for step in self._steps)
 
     def new(self) -> tuple[Tensor, Array]:
         """With a writable array over it, which does not keep it alive."""
-        tensor = torch.empty_strided(self._shape, self._steps, dtype=self._dtype, device=_CPU)
-        memory = self._bytes.from_address(tensor.data_ptr())
+        tensor = self._like.new_empty_strided(self._shape, self._steps)
+        address = tensor.data_ptr()
+        if self._wants_huge_pages:
+            skip = -address % mmap.PAGESIZE
+            _madvise(address + skip, tensor.nbytes - skip, mmap.MADV_HUGEPAGE)
+        memory = self._bytes.from_address(address)
         return tensor, np.ndarray(self._shape, self._held, memory, 0, self._strides)
 
 
@@ -120,19 +130,25 @@ def _options(geometry: Geometry, indices: str, threads: int) -> Options:
 
 
 @lru_cache(maxsize=1024)
-def _results(
-    geometry: Geometry, indices: str, dtype: torch.dtype, shape: torch.Size, format: Any
-) -> list[_Result]:
-    rank = len(geometry.kernel)
-    windows = resolve_windows(_options(geometry, "", 1), tuple(shape)).values()
-    pooled_shape = *shape[:-rank], *(window.count for window in windows)
-    return [_Result(each, pooled_shape, format) for each in dtypes(geometry, indices, dtype)]
+def _planned(
+    geometry: Geometry,
+    indices: str,
+    threads: int,
+    dtype: torch.dtype,
+    shape: torch.Size,
+    strides: tuple[int, ...],
+) -> tuple[Options, list[_Result]]:
+    options, rank = _options(geometry, indices, threads), len(geometry.kernel)
+    counts = (window.count for window in resolve_windows(options, tuple(shape)).values())
+    pooled_shape = *shape[:-rank], *counts
+    format = memory_format(torch.empty_strided(shape, strides, device="meta"), geometry)
+    return options, [_Result(t, pooled_shape, format) for t in dtypes(geometry, indices, dtype)]
 
 
 def pooled(x: Tensor, geometry: Geometry, indices: str) -> list[Tensor]:
     """The values, and any indices."""
-    options = _options(geometry, indices, torch.get_num_threads())
-    results = _results(geometry, indices, x.dtype, x.shape, memory_format(x, geometry))
+    threads = torch.get_num_threads()
+    options, results = _planned(geometry, indices, threads, x.dtype, x.shape, x.stride())
     y, values = results[0].new()
     if not indices:
         calls.call(_array(x), values, *options)
