@@ -57,6 +57,9 @@ def check_place(path: Path, check: Check) -> None:
         check(path)
         if not (path.is_file() or path.is_dir() or path.is_symlink()):
             raise PoolValueError(f"{path.name!r} is a pipe, a socket or a device")
+        folders = () if path.is_symlink() else (folder for folder, _, _ in os.walk(path))
+        if not all(os.access(folder, os.R_OK | os.W_OK | os.X_OK) for folder in folders):
+            raise PoolValueError("it is a folder that you have no permission to change")
 
 
 def _hidden(beside: Path) -> Path:
@@ -103,7 +106,7 @@ def _exchange(path: Path, draft: Path, check: Check) -> None:
 
 def _copy_access(old: Path, new: Path) -> None:
     """The owner, mode and access lists. Within a folder, each file gets those of an old one."""
-    if not old.exists() or old.is_dir() != new.is_dir():
+    if not old.exists() or old.is_dir() != new.is_dir() or (old.is_dir() and old.is_symlink()):
         return
     some_file = next(filter(Path.is_file, old.glob("*")), None)
     for path in (*new.rglob("*"), new):

@@ -69,7 +69,17 @@ def test_chunks_are_regular_and_of_a_useful_size():
     for op in ("avg", "max"):
         for level in ps.image.pyramid(da.ones((8191, 8190), chunks=1024), op):
             assert level.chunks == level.rechunk(level.chunksize).chunks
-            assert level.npartitions == 1 or np.prod(level.chunksize) * 8 >= 1 << 20
+            assert level.npartitions == 1 or np.prod(level.chunksize) >= 512**2
+
+
+def test_results_have_chunks_that_xarray_can_set_side_by_side():
+    deep, flat = da.ones((8, 2000, 2000), chunks=500), da.ones((2000, 2000), "u1", chunks=500)
+    data = xr.Dataset({"a": (("t", "y", "x"), deep), "b": (("y", "x"), flat), "c": ("x", flat[0])})
+    coarse = ps.image.coarsen(data.assign_coords(d=data.c), {"x": 2, "y": 2}, "mean")
+    assert coarse.chunks == {"t": (8,), "y": (500, 500), "x": (500, 500)}
+    x = da.ones((90, 90), chunks=((31, 28, 31), 40))
+    for mode in ("reflect", ("wrap", "nearest")):
+        assert ps.image.uniform_filter(x, 5, mode=mode).chunks == x.chunks
 
 
 @pytest.mark.parametrize("name", ["uniform_filter", "maximum_filter"])
@@ -105,7 +115,7 @@ def test_nothing_is_computed_and_no_chunk_grows_beyond_its_halo():
         lambda _: pytest.fail("it ran"), meta=np.empty((0, 0))
     )
     assert ps.max_pool(x, 3, 2, 1).chunks == ((5000,) * 10,) * 2
-    assert ps.adaptive_pool(x, "avg", 30).chunksize == (3, 3)
+    assert ps.adaptive_pool(x, "avg", 10**4).chunksize == (1000, 1000)
     assert ps.global_pool(x, "avg").shape == (1, 1)
 
 
@@ -187,7 +197,7 @@ def test_no_image_function_loads_a_dask_array_behind_the_scenes():
     x = da.ones((6, 6), chunks=3)
     for call in (
         lambda: ps.image.block_reduce(x, 2, np.median),
-        lambda: ps.image.maximum_filter(x, 3, mode=("wrap", "constant")),
+        lambda: ps.image.maximum_filter(x, 3, mode=("wrap", "constant"), cval="far"),
         lambda: ps.image.minimum_filter(x, footprint=np.eye(3)),
         lambda: ps.image.uniform_filter(x, 3, output=np.empty((6, 6))),
     ):

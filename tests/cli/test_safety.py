@@ -66,7 +66,7 @@ def test_what_appears_during_a_run_is_kept(run, monkeypatch, tmp_path, kind, mak
 
 def test_force_keeps_what_else_is_in_a_zarr_folder(run, tmp_path):
     np.save("in.npy", GREY)
-    for other in ("README", "c/0/notes.txt"):
+    for other in ("README", "c/0/notes.txt", "2024.10.01"):
         zarr.create_array("out.zarr", data=PHOTO, overwrite=True)
         Path("out.zarr", other).write_text("mine")
         before = support.contents(tmp_path)
@@ -217,10 +217,33 @@ def test_an_ome_tiff_whose_other_file_is_absent_is_an_error(run):
     other = '<TiffData FirstZ="20" PlaneCount="20"><UUID FileName="b.tif">b</UUID></TiffData>'
     text = tifffile.tiffcomment("in.tif").replace('SizeZ="20"', 'SizeZ="40"')
     tifffile.tiffcomment("in.tif", text.replace("</Pixels>", f"{other}</Pixels>"))
-    assert "planes are missing" in run("in.tif", "out.npy")
+    assert "lacks planes" in run("in.tif", "out.npy")
 
 
-def test_a_stale_description_is_no_damage(run, capsys):
-    tifffile.imwrite("in.tif", GREY, description='{"shape": [77, 99]}', metadata=None)
+@pytest.mark.parametrize("shape", [[77, 99], [6, 20, 30]])
+def test_a_stale_description_or_a_broken_private_tag_is_no_damage(run, shape):
+    options = {"compression": "zlib", "metadata": None, "extratags": [(65000, "s", 0, "x" * 9)]}
+    tifffile.imwrite("in.tif", GREY, description=f'{{"shape": {shape}}}', **options)
+    with tifffile.TiffFile("in.tif") as file, open("in.tif", "r+b") as raw:
+        raw.seek(file.pages[0].tags[65000].offset + 8)
+        raw.write(b"\xff\xff\xff\x7f")
     assert not run("in.tif", "out.npy")
     support.assert_same(np.load("out.npy"), ps.max_pool(GREY, 3))
+
+
+def test_one_damaged_chunk_among_many_gets_one_line(tmp_path):
+    zarr.create_array(tmp_path / "in.zarr", data=support.sample((600, 600), "u1"), chunks=(30, 30))
+    os.truncate(tmp_path / "in.zarr/c/0/0", 100)
+    given = tmp_path / "in.zarr", tmp_path / "out.npy", "--op=max", "--kernel=2"
+    status, _, (line,) = support.command("run", *given)
+    assert (status, line[:22]) == (1, "poolsmith: cannot read")
+
+
+def test_a_folder_that_cannot_be_removed_is_not_replaced(run, monkeypatch, tmp_path):
+    np.save("in.npy", GREY)
+    SAVE["zarr"]("out.zarr", PHOTO)
+    before = support.contents(tmp_path)
+    # Root may change any folder, so the system's answer is stood in for.
+    monkeypatch.setattr(os, "access", lambda path, _: not str(path).endswith("c/1"))
+    assert "no permission" in run("in.npy", "out.zarr", "--force")
+    assert support.contents(tmp_path) == before

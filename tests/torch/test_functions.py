@@ -169,6 +169,14 @@ def test_results_and_gradients_can_be_resized(call, dtype, launches):
     assert len(launches) == 2
 
 
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_a_gradient_that_is_to_be_differentiated_has_torchs_strides(name):
+    x = torch.randn(2, 3, 6, 6).contiguous(memory_format=torch.channels_last).requires_grad_()
+    losses = (getattr(module, name)(x, 2).square().sum() for module in (ours, functional))
+    gradients = (torch.autograd.grad(loss, x, create_graph=True) for loss in losses)
+    torch.testing.assert_close(*gradients, check_stride=True)
+
+
 def test_a_default_device_changes_nothing(launches):
     x = torch.randn(1, 2, 10, 10)
     with torch.device("meta"):

@@ -1,7 +1,9 @@
 """After `optimize`, a model is to torch's tools what it was before."""
 
+import ast
 import copy
 import gc
+import inspect
 import io
 import sys
 import weakref
@@ -18,9 +20,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import poolsmith as ps
 from poolsmith.torch import optimize
+from poolsmith.torch.finding import SPOILED_BY_MODES
 from tests.torch.test_models import X, network, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+PADDED = torch.arange(20).expand(3, 20) >= torch.tensor([[20], [9], [4]])
 
 
 def shrink(x):
@@ -101,7 +105,59 @@ def test_children_run_under_no_mode_so_keep_their_fast_paths():
     assert seen == [False, True]
 
 
-@pytest.mark.parametrize("make", [network, Functional])
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x, body: functional.avg_pool1d(body[0](x, src_key_padding_mask=PADDED), 2),
+        lambda x, body: functional.avg_pool1d(body[0].forward(x, src_key_padding_mask=PADDED), 2),
+        lambda x, _: functional.l1_loss(y := functional.avg_pool1d(x, 2), -y, weight=y.abs()),
+    ],
+    ids=["attention", "its bare forward", "a weighted loss"],
+)
+def test_what_torch_does_otherwise_under_a_mode_is_kept_from_it(forward):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(20, 2, 8, batch_first=True), 1)
+    model = Calling(forward, nn.Sequential(encoder)).eval()
+    with torch.no_grad():
+        expected = model(X[0])
+        torch.testing.assert_close(optimize(model)(X[0]), expected)
+
+
+def test_torch_drops_arguments_under_a_mode_only_where_that_is_known():
+    dropping = set()
+    for module in (functional, torch.functional):
+        for function in ast.parse(inspect.getsource(module)).body:
+            for call in ast.walk(function):
+                if isinstance(call, ast.Call) and ast.unparse(call.func) == "handle_torch_function":
+                    passed = {n.id for n in ast.walk(call) if isinstance(n, ast.Name)}
+                    if {a.arg for a in (*function.args.args, *function.args.kwonlyargs)} - passed:
+                        dropping.add(function.name)
+    assert set() < dropping <= SPOILED_BY_MODES
+
+
+class Delegating(nn.Module):
+    """It passes attributes on, as adapters do, and keeps all of its state."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = Functional()
+
+    def __getattr__(self, name):
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("__") and "jit" not in name:
+                raise
+            return getattr(self.inner, name)
+
+    def __getstate__(self):
+        return dict(vars(self))
+
+    def forward(self, x):
+        return shrink(self.inner(x))
+
+
+@pytest.mark.parametrize("make", [network, Functional, Delegating])
 def test_a_deep_copy_is_optimized_and_has_its_own_weights(make, launches):
     original = optimize(make())
     twin, expected = copy.deepcopy(copy.deepcopy(original)), original(X)
@@ -137,8 +193,13 @@ def test_a_saved_model_loads_where_poolsmith_is_absent(tmp_path, python):
     print(torch.allclose(model(x), y))
     """
     assert python(script) == "True"
-    torch.save(optimize(Functional()), file := io.BytesIO())
+    torch.save(optimize(Delegating()), file := io.BytesIO())
     assert b"poolsmith." not in file.getvalue()
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    torch.testing.assert_close(loaded(X), Delegating()(X))
+    torch.save(optimize(nn.MaxPool2d(2)), tmp_path / "safe.pt")
+    with torch.serialization.safe_globals([nn.MaxPool2d]):
+        assert torch.load(tmp_path / "safe.pt").kernel_size == 2
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -182,6 +243,7 @@ def test_it_stands_aside_under_torch_compile(launches):
     optimize(in_place)(X)
     assert len(graphs) >= 12
     assert not launches
+    optimize(Calling(lambda x, child: child(x) if x.dim() else shrink(x), in_place))(X)
     assert not any("ops.poolsmith" in graph.code for graph in graphs)
 
 
@@ -211,6 +273,18 @@ def test_checkpoints_within_a_module_and_around_one(reentrant):
 
     expected = gradient(model := Calling(forward, Functional()))
     torch.testing.assert_close(gradient(optimize(model)), expected)
+    with FlopCounterMode(display=False):
+        loss = model(x := X.clone().requires_grad_()).sum()
+    loss.backward()
+    torch.testing.assert_close(x.grad, expected)
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")
+def test_compiled_autograd():
+    loss = optimize(nn.MaxPool2d(2))(x := X.clone().requires_grad_()).sum()
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        torch.compile(lambda: loss.backward(), backend="eager")()
+    assert x.grad.sum() == X.numel() / 4
 
 
 def test_no_interrupt_strands_the_mode():

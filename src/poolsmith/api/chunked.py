@@ -18,7 +18,7 @@ from poolsmith.problem.spec import Spec
 from poolsmith.schedule.lanes import power_of_two
 
 #: A smaller chunk costs Dask more to schedule than it takes to compute.
-_USEFUL_CHUNK_BYTES = 1 << 20
+_USEFUL_CHUNK_CELLS = 512 * 512
 
 
 def pool(x: Any, out: Any, options: Options) -> Any:
@@ -40,7 +40,7 @@ def pool(x: Any, out: Any, options: Options) -> Any:
     if _can_go_by_stages(spec, x):
         return _by_stages(x, spec, options)
     parts = {axis: portions(spec.windows[axis], x.chunks[axis]) for axis in spec.pooled_axes}
-    sides = _result_sides(x, spec)
+    regular = _result_chunks(x, spec)
     for axis, along in parts.items():
         x = _with_halos(x, axis, spec.windows[axis], along)
     chunks = [
@@ -51,7 +51,7 @@ def pool(x: Any, out: Any, options: Options) -> Any:
     results = [
         x.map_blocks(
             block.pooled, number, chunks=chunks, dtype=dtype, meta=np.empty((0,) * x.ndim, dtype)
-        ).rechunk(sides)[kept]
+        ).rechunk(regular)[kept]
         for number, dtype in enumerate(
             [spec.out_dtype, *[spec.index_dtype] * bool(spec.method.indices)]
         )
@@ -59,8 +59,11 @@ def pool(x: Any, out: Any, options: Options) -> Any:
     return tuple(results) if results[1:] else results[0]
 
 
-def _result_sides(x: Any, spec: Spec) -> dict[int, int]:
-    """One size of chunk for each pooled axis. Small chunks are joined, up to the input's size."""
+def _result_chunks(x: Any, spec: Spec) -> dict[int, Any]:
+    """One size of chunk for each pooled axis. Small chunks are joined, up to the input's size.
+
+    The dtype and the other axes play no part, so that the variables of a dataset stay alike.
+    """
     sides = {}
     for axis in spec.pooled_axes:
         window, side = spec.windows[axis], x.chunksize[axis]
@@ -70,11 +73,15 @@ def _result_sides(x: Any, spec: Spec) -> dict[int, int]:
             sides[axis] = min(ceil_div(side, window.stride), window.count)
         else:
             sides[axis] = ceil_div(side * window.count, window.size)
-    cells = math.prod(sides.get(axis, side) for axis, side in enumerate(x.chunksize))
-    shortfall = _USEFUL_CHUNK_BYTES / (cells * spec.out_dtype.itemsize)
     growing = sum(side < spec.windows[axis].count for axis, side in sides.items())
-    factor = math.ceil(shortfall ** (1 / max(growing, 1)))
-    return {axis: max(side, min(side * factor, x.chunksize[axis])) for axis, side in sides.items()}
+    factor = math.ceil((_USEFUL_CHUNK_CELLS / math.prod(sides.values())) ** (1 / max(growing, 1)))
+    return {
+        # A filter's result can then be set beside its input.
+        axis: x.chunks[axis]
+        if spec.windows[axis].count == x.shape[axis]
+        else max(side, min(side * factor, x.chunksize[axis]))
+        for axis, side in sides.items()
+    }
 
 
 def _kept(spec: Spec) -> tuple[Any, ...]:
@@ -176,9 +183,10 @@ def _by_stages(x: Any, spec: Spec, options: Options) -> Any:
     )
     cells = math.prod(x.shape[axis] for axis in axes)
     divisor = (spec.divisor or cells) if spec.method.op == "avg" else None
-    if divisor and x.dtype.char == "d":
-        # No wider type could hold these sums, so they are scaled down, by a power of two.
-        first = first._replace(op="avg", divisor=power_of_two(cells))
+    # No wider type could hold sums of float64, so they are scaled down, by a power of two.
+    scale = power_of_two(cells) if divisor and x.dtype.char == "d" else 1
+    if scale > 1:
+        first = first._replace(op="avg", divisor=scale)
     chunks = [(1,) * len(each) if axis in axes else each for axis, each in enumerate(x.chunks)]
     partial = x.map_blocks(
         _pooled_whole,
@@ -187,9 +195,9 @@ def _by_stages(x: Any, spec: Spec, options: Options) -> Any:
         dtype=dtype.type,
         meta=np.empty((0,) * x.ndim, dtype.type),
     ).rechunk(dict.fromkeys(axes, -1))
-    if first.divisor:
+    if divisor and scale > 1:
         total = pool(partial, None, Options("sum", Global, axes=axes))
-        partial, divisor = total / (divisor / first.divisor), 1
+        partial, divisor = total / (divisor / scale), 1
     last = Options(
         options.op,
         Global,

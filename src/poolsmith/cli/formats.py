@@ -87,9 +87,9 @@ def read(path: Path) -> Source:
             return _picture(path)
         case "tiff":
             return _tiff(path)
-    zarrs.check_chunks(path, array := zarrs.opened(path))
+    array = zarrs.opened(path)
     return Source(
-        Stored(partial(zarrs.opened, path), array.shape, array.dtype), chunks=array.chunks
+        Stored(partial(zarrs.Regions, path), array.shape, array.dtype), chunks=array.chunks
     )
 
 
@@ -169,8 +169,9 @@ def write(path: Path, array: Any, source: Source) -> None:
                         np.save(file, array, allow_pickle=False)
             except OSError as error:
                 raise error if error.errno else OSError(f"{_NO_ROOM} ({error})") from None
-            with blaming(_NO_ROOM):
-                read(path)
+            if array.size:
+                with blaming(_NO_ROOM):
+                    read(path)
 
 
 def _encoded(array: Any, source: Source, suffix: str) -> bytes:
@@ -195,7 +196,7 @@ def create(path: Path, like: Any, source: Source) -> Any:
     """For the chunks of a Dask array to be written into, by slices."""
     if kind_of(path) == "zarr":
         zarrs.create(path, like, [max(size, 1) for size in like.chunksize])
-        return zarrs.Writer(path)
+        return zarrs.Regions(path)
     if kind_of(path) == "npy":
         np.lib.format.open_memmap(path, "w+", like.dtype, like.shape)
         open = partial(np.lib.format.open_memmap, path, "r+")

@@ -10,11 +10,12 @@ import tifffile
 
 from poolsmith.errors import PoolValueError, blaming
 
-#: What tifffile says of pages, tags or planes that it cannot find. Its other remarks, such as those
-#: on a stale description or a private tag, leave the pixels whole.
+#: What tifffile says of pages, planes or the values of standard tags that it cannot find. Its other
+#: remarks, such as those on a private tag or a stale shape of its own, leave the pixels whole.
 _LOSS = re.compile(
-    "invalid (page |value )?offset|corrupted (file|tag list)|missing (data offset|[0-9]|files)"
-    "|series (failed to re|expected)|circular reference|incompletely written|not read all values"
+    "invalid (page offset|offset to)|circular reference|corrupted (file|tag list)"
+    "|missing (data offset|[0-9]|files)|OME series (failed|expected)|incompletely written"
+    "|TiffTag [0-9]{3} @[0-9]+> (invalid value offset|could not read)"
 )
 
 
@@ -31,12 +32,20 @@ def whole_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
     try:
         with tifffile.TiffFile(path) as file:
             with blaming("it is cut short or damaged"):
-                is_whole = len(file.pages) > 0 and _has_its_pixels(file.series[0])
+                is_whole = _has_its_pages(file) and _has_its_pixels(file.series[0])
+                if remarks:  # A page that is cut in two shows that only when it is parsed.
+                    list(file.pages)
             if not is_whole or any(map(_LOSS.search, remarks)):
-                raise PoolValueError("it is cut short, or some of its planes are missing")
+                raise PoolValueError("it is cut short, or lacks planes that its description lists")
             yield file
     finally:
         logger.removeFilter(note)
+
+
+def _has_its_pages(file: tifffile.TiffFile) -> bool:
+    """The last one ends with a pointer to the next, which must be within the file."""
+    last_pointer = len(file.pages) and file.pages.next_page_offset
+    return bool(last_pointer and last_pointer + file.tiff.offsetsize <= file.filehandle.size)
 
 
 def _has_its_pixels(series: tifffile.TiffPageSeries) -> bool:

@@ -61,10 +61,11 @@ def _filtered(
         )
     along = zip(pooled_axes(x.ndim, axes, None, None), pads, fills, values, strict=True)
     if is_dask(x):
+        padded = x
         for axis, pad, fill, value in along:
-            x = _dask_padded(x, axis, pad, fill, value)
-        return pool(x, op, sizes, 1, out=out, **options)
-    padded: Any = lazy(x)
+            padded = _dask_padded(padded, axis, pad, fill, value)
+        return pool(padded, op, sizes, 1, out=out, **options).rechunk(x.chunks)
+    padded = lazy(x)
     for axis, pad, fill, value in along:
         padded = padded.pad([pad], axis, mode=fill, value=value)
     return padded.pool(op, sizes, 1, **options).eval(out)

@@ -1,6 +1,6 @@
 """xarray's `coarsen`, followed by a reduction."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,15 +88,23 @@ def coarsen(
         name: labelled(coarse_coordinate(name, each), each)
         for name, each in obj.coords.variables.items()
     }
+    is_one = isinstance(obj, xarray.DataArray)
+    given = [obj.variable] if is_one else [each.variable for each in obj.data_vars.values()]
+    data = [labelled(reduced(each), each) for each in given]
+    _chunk_alike([*data, *coords.values()], windows)
     attrs = obj.attrs if keeps else {}
-    if isinstance(obj, xarray.DataArray):
-        result = xarray.DataArray(reduced(obj.variable), coords, name=obj.name, attrs=attrs)
-    else:
-        data = obj.data_vars.items()
-        variables = {name: labelled(reduced(each.variable), each) for name, each in data}
-        result = xarray.Dataset(variables, coords, attrs)
-    # Lazy coordinates are cut as xarray cuts them, which may not be as the data is.
-    return result.unify_chunks() if any(each.chunks for each in coords.values()) else result
+    if is_one:
+        return xarray.DataArray(data[0], coords, name=obj.name, attrs=attrs)
+    return xarray.Dataset(dict(zip(obj.data_vars, data, strict=True)), coords, attrs)
+
+
+def _chunk_alike(variables: Sequence[Any], dimensions: Iterable[Hashable]) -> None:
+    """xarray needs the lazy variables of one object to be cut in the same places."""
+    for name in dimensions:
+        lazy = [each for each in variables if name in each.chunksizes]
+        side = max((max(each.chunksizes[name]) for each in lazy), default=0)
+        for each in lazy:
+            each.data = each.chunk({name: max(side, 1)}).data
 
 
 class _Blocks:

@@ -41,7 +41,9 @@ def pyramid(
         axes: As in `poolsmith.pool`.
         layout: The same.
     """
-    x, op = x if is_dask(x := unwrapped(x)) else host_array(x), "avg" if op == "mean" else op
+    if not is_dask(x := unwrapped(x)):
+        x = host_array(x)
+    op = "avg" if op == "mean" else op
     chosen, windows, after_first = _planned(x.shape, None, factors, levels, axes, layout)
     if op == "avg" and after_first is not None and x.dtype.char in "fd":
         # The first level has rounded no more than a sum in this type would, and is less to read.

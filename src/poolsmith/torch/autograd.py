@@ -1,6 +1,6 @@
 """The ways into the kernels: directly, through autograd, and as operators for `torch.compile`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -37,8 +37,10 @@ def _with_another_axis(
 ) -> tuple[int, Tensor, Geometry] | None:
     """The axis that torch adds to some inputs, which lets it keep their channels last."""
     rank, is_max = len(geometry.kernel), geometry.is_sliding_max
+    # A sequence with its channels innermost is one row of an image, but for a max with no indices.
     if rank == 1 and x.dim() == 3 and x.stride(1) <= x.stride(2) and (needs_indices or not is_max):
         return 2, x.unsqueeze(2), geometry.on_one_row()
+    # One volume with its channels innermost is a batch of one.
     if rank == 3 and x.dim() == 4 and is_max and not x.is_contiguous():
         last = x.movedim(0, -1)
         return (0, last[None].movedim(-1, 1), geometry) if last.is_contiguous() else None
@@ -63,17 +65,20 @@ class _Pool(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, upstream: Tensor | None, *_: Any) -> Any:
         if upstream is None:
             return None, None, None
-        is_final = (
-            not torch.is_grad_enabled() and is_ours(upstream) and not torch.compiler.is_compiling()
-        )
-        spread: Callable[..., Tensor] = kernels.spread if is_final else _spread_by_torch
-        return spread(upstream, next(iter(context.saved_tensors), None), *context.facts), None, None
+        (geometry, shape, format), indices = context.facts, next(iter(context.saved_tensors), None)
+        if not is_ours(upstream):
+            gradient = _spread_by_torch(upstream, indices, geometry, shape)
+        elif torch.is_grad_enabled() or torch.compiler.is_compiling():
+            gradient = _spread_operator(upstream, indices, shape, format, *geometry)
+        else:
+            gradient = kernels.spread(upstream, indices, geometry, shape, format)
+        return gradient, None, None
 
 
 def _spread_by_torch(
-    upstream: Tensor, indices: Tensor | None, geometry: Geometry, shape: Sequence[int], _: Any
+    upstream: Tensor, indices: Tensor | None, geometry: Geometry, shape: Sequence[int]
 ) -> Tensor:
-    """It can be differentiated again, and batched."""
+    """For a gradient that is batched, or that a mode is watching."""
     if indices is not None:
         return kernels.scattered(upstream, indices, geometry, shape)
     with torch.enable_grad():

@@ -24,53 +24,70 @@ SWAPS = {
     getattr(torch, name): getattr(functional, name)
     for name in ("max_pool1d", "max_pool2d", "max_pool3d")
 }
-_NAMES, _IDS = {ours.__name__ for ours in SWAPS.values()}, set(map(id, SWAPS))
+_POOLINGS = {ours.__name__ for ours in SWAPS.values()}
+#: Under any function mode, torch drops an argument of each of these.
+SPOILED_BY_MODES = {"l1_loss", "chain_matmul", "dim_order"}
+_NAMES_BY_ID = {id(theirs): ours.__name__ for theirs, ours in SWAPS.items()} | {
+    id(nn.functional.l1_loss): "l1_loss"
+}
+#: Under one, these leave their fused kernels, and so give other numbers at padded positions.
+_ATTENTION = nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention
 #: Their functions are not looked into.
 _LIBRARIES = {"torch", "numpy", "poolsmith", *sys.stdlib_module_names}
 
 
 def pooling_modules(model: nn.Module) -> set[nn.Module]:
-    """Those whose methods or attributes lead to a pooling, through the functions that they name."""
+    """Those whose methods or attributes lead to a pooling, and to nothing that a mode spoils."""
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    pooling = {kind for kind in kinds if _leads_to_pooling(vars(kind).values())}
-    return {
-        module
-        for module in model.modules()
-        if pooling.intersection(type(module).__mro__) or _leads_to_pooling(vars(module).values())
-    }
+    by_kind = {kind: _names_reached(vars(kind).values()) for kind in kinds}
+
+    def pools_safely(module: nn.Module) -> bool:
+        names = _names_reached(vars(module).values()).union(
+            *map(by_kind.__getitem__, type(module).__mro__)
+        )
+        if not names & _POOLINGS or names & SPOILED_BY_MODES:
+            return False
+        # The mode is turned off around a child's call, but not around its bare `forward`.
+        return "forward" not in names or not any(
+            isinstance(m, _ATTENTION) for m in module.modules()
+        )
+
+    return set(filter(pools_safely, model.modules()))
 
 
-def _leads_to_pooling(values: Iterable[Any]) -> bool:
-    pending, seen = list(values), set[int]()
+def _names_reached(values: Iterable[Any]) -> set[str]:
+    """Those in the code of these values, and in that of the functions which they name in turn."""
+    pending, seen, names = list(values), set[int](), set[str]()
     while pending:
-        value = pending.pop()
-        if id(value) in _IDS:
-            return True
-        if id(value) not in seen:
-            seen.add(id(value))
-            pending += _named_by(value)
-    return False
+        if id(value := pending.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if id(value) in _NAMES_BY_ID:
+            names.add(_NAMES_BY_ID[id(value)])
+        elif isinstance(value, staticmethod | classmethod | MethodType):
+            pending.append(value.__func__)
+        elif isinstance(value, partial):
+            pending += value.func, *value.args, *value.keywords.values()
+        elif isinstance(value, FunctionType):
+            pending.append(inspect.unwrap(value))
+            if _is_worth_reading(value):
+                names |= (own := set(_names(value.__code__)))
+                pending += _referred_to(value, own)
+    return names
 
 
-def _named_by(value: Any) -> Iterable[Any]:
-    if isinstance(value, staticmethod | classmethod | MethodType):
-        return [value.__func__]
-    if isinstance(value, partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if not isinstance(value, FunctionType):
-        return []
-    wrapped = [inspect.unwrap(value)]
-    package = str(value.__globals__.get("__name__"))
-    if package.partition(".")[0] in _LIBRARIES and package != "torch.nn.modules.pooling":
-        return wrapped
-    names = set(_names(value.__code__))
-    found = [value.__globals__[name] for name in names & value.__globals__.keys()]
-    found += (cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell))
+def _is_worth_reading(function: FunctionType) -> bool:
+    home = str(function.__globals__.get("__name__"))
+    return home.partition(".")[0] not in _LIBRARIES or home == "torch.nn.modules.pooling"
+
+
+def _referred_to(function: FunctionType, names: set[str]) -> list[Any]:
+    found = [function.__globals__[name] for name in names & function.__globals__.keys()]
+    found += (cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell))
     # Any of the names may be an attribute of any of the modules, as in `helpers.shrink`.
     spaces = [vars(each) for each in found if isinstance(each, ModuleType)]
     found += (space[name] for space in spaces for name in names & space.keys())
-    found += (getattr(nn.functional, name) for name in names & _NAMES)
-    return [*wrapped, *found, *(value.__defaults__ or ())]
+    return [*found, *(function.__defaults__ or ())]
 
 
 def _names(code: CodeType) -> Iterator[str]:

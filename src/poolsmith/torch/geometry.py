@@ -129,7 +129,7 @@ def _is_image(
 def memory_format(x: Tensor, geometry: Geometry) -> torch.memory_format:
     """That of torch's own results."""
     rank, strides = len(geometry.kernel), x.stride()
-    if rank == 1 or len(strides) != rank + 2 or strides[1] > strides[-1]:
+    if rank == 1 or len(strides) != rank + 2 or strides[1] > strides[-1]:  # Channels are not last.
         return torch.contiguous_format
     # Of its 3-D operators, only these two keep channels last.
     if rank == 3 and not (geometry.is_global_mean or geometry.is_sliding_max):

@@ -94,9 +94,11 @@ def _has_few_taps(geometry: Geometry) -> bool:
 
 def dtypes(geometry: Geometry, indices: str, dtype: torch.dtype) -> list[torch.dtype]:
     """Those of the values, and of any indices."""
-    compact = torch.uint8 if math.prod(geometry.kernel) < 2**8 else torch.uint16
-    compact = compact if _has_few_taps(geometry) else torch.int32
-    return [dtype, *{"": [], "flat": [torch.int64], "compact": [compact]}[indices]]
+    if indices != "compact":
+        return [dtype, torch.int64] if indices else [dtype]
+    if not _has_few_taps(geometry):
+        return [dtype, torch.int32]
+    return [dtype, torch.uint8 if math.prod(geometry.kernel) < 2**8 else torch.uint16]
 
 
 @lru_cache(maxsize=256)

@@ -49,7 +49,10 @@ def ours_with(x: Any, check: Callable[..., Geometry | None], *given: Any) -> Geo
         return None
     if torch.compiler.is_compiling():
         return check(x.shape, x.dtype, *given)
-    facts = x.shape, x.dtype, x.is_contiguous(), x.requires_grad and torch.is_grad_enabled()
+    trains = x.requires_grad and torch.is_grad_enabled()
+    if trains and _is_checkpointed():
+        return None
+    facts = x.shape, x.dtype, x.is_contiguous(), trains
     for each in given:
         # A list cannot be a key, and within a tuple 2.0 would pass for 2.
         if type(each) not in _SCALARS and not (
@@ -57,6 +60,12 @@ def ours_with(x: Any, check: Callable[..., Geometry | None], *given: Any) -> Geo
         ):
             return _if_worthwhile.__wrapped__(check, *facts, *given)
     return _if_worthwhile(check, *facts, *given)
+
+
+def _is_checkpointed() -> bool:
+    """Such a call is repeated, perhaps under other modes, and must then save the same tensors."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return bool(hooks) and "checkpoint" in str(getattr(hooks[0], "__module__", ""))
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -84,8 +93,6 @@ def _calls_by_shape(geometry: Geometry, channels: int) -> Counter[torch.Size]:
 
 def is_passing(geometry: Geometry, x: Tensor) -> bool:
     """Whether its sides are one of many that have yet to repeat, so would not repay compiling."""
-    if torch._C._autograd._top_saved_tensors_default_hooks(True):
-        return False  # Checkpointing repeats a call, which must then save the same tensors.
     rank = len(geometry.kernel)
     calls, sides = _calls_by_shape(geometry, x.shape[-rank - 1]), x.shape[-rank:]
     if len(calls) >= _MOST_SHAPES_COUNTED:
