@@ -59,7 +59,7 @@ gpu: .venv/gpu.installed
 		cp .venv/pocl/etc/OpenCL/vendors/pocl.icd .venv/lib/*/site-packages/pyopencl/.libs/; }
 	touch $@
 
-.venv/oldest/ready: pyproject.toml .venv/pocl.ready
+.venv/oldest/ready: pyproject.toml tests/lower_bounds.py .venv/pocl.ready
 	$(PYTHON) -m venv $(@D)
 	$(BIN)/python -m pip --python $(@D) install --quiet --editable . --group test-tools \
 		$$($(BIN)/python -m tests.lower_bounds) pocl-binary-distribution

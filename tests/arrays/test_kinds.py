@@ -21,7 +21,10 @@ CALL = {"kernel": 3, "stride": 2, "padding": 1, "axes": (1, 2)}
 
 class OnlyDLPack:
     def __init__(self, wrapped):
-        self.__dlpack__, self.__dlpack_device__ = wrapped.__dlpack__, wrapped.__dlpack_device__
+        self._wrapped, self.__dlpack_device__ = wrapped, wrapped.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self._wrapped.__dlpack__(**options)
 
 
 def unaligned(x):

@@ -155,7 +155,7 @@ def test_errors_are_one_line_and_change_nothing(run, tmp_path, arguments, messag
     (tmp_path / "cut.npy").write_bytes((tmp_path / "in.npy").read_bytes()[:200])
     (tmp_path / "link.png").symlink_to("in.png")
     (tmp_path / "folder.zarr").mkdir()
-    zarr.open_group("group.zarr", mode="w").create_array("kept", data=PHOTO)
+    zarr.create_array("group.zarr", name="kept", data=PHOTO)
     before = support.contents(tmp_path)
     assert message in (error := run(*arguments))
     assert error.isprintable()

@@ -60,6 +60,7 @@ int cuLaunchKernel(void (*run)(unsigned, unsigned, void **), unsigned blocks, un
 }
 
 int cuGetProcAddress_v2(const char *name, void **function, int, unsigned long long, int *) {
+    if (!strcmp(name, "cuGetProcAddress")) name = "cuGetProcAddress_v2";
     Dl_info self;
     dladdr(&copies, &self);
     return *function = dlsym(dlopen(self.dli_fname, RTLD_NOW), name), SUCCESS;

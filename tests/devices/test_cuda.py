@@ -107,6 +107,7 @@ def test_a_result_is_never_narrowed_with_loss(emulated):
     assert [each.host for each in ps.min_pool(x, 2, return_indices=True)] == [5, 1]
 
 
+@pytest.mark.skipif(np.__version__.startswith("2.0."), reason="NumPy 2.0 has no DLPack 1")
 def test_out_must_be_offered_for_writing(emulated):
     x, out = emulated.put(np.int32([1, 2])), np.int32([0])
     for refused in (LikeJax(out), Foreign(np.broadcast_to(out, 1))):

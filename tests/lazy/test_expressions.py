@@ -52,7 +52,7 @@ def test_numpy_functions_stay_lazy_or_evaluate():
         lambda v: np.clip(v, None, 3),
         lambda v: np.clip(X, v * 0 - 1, 2),
         lambda v: np.astype(v, np.int16),
-        lambda v: v.astype(np.int8).clip(-500, 7),
+        lambda v: v.astype(np.int8).clip(-500 if np.__version__[:4] != "2.0." else -128, 7),
         lambda v: (v > 0) ** 2,
         lambda v: 2 ** v.astype(int).clip(0, 9),
     ):

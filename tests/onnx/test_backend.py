@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnx.backend.test.loader
 import pytest
+from packaging.version import Version
 
 import poolsmith as ps
 from tests import oracle, support
@@ -13,6 +14,7 @@ Backend = ps.onnx.Backend
 X = support.sample((1, 2, 9, 8), np.float32)
 
 
+@pytest.mark.skipif(Version(onnx.__version__) < Version("1.24"), reason="its node tests differ")
 def test_onnxs_own_node_tests():
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         cases = onnx.backend.test.loader.load_model_tests(kind="node")

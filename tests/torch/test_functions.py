@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,8 @@ CALLS = [
 
 @pytest.mark.parametrize("call", CALLS, ids=str)
 def test_layouts(call):
+    if math.inf in call and torch.__version__ < "2.13":
+        pytest.skip("this torch may have no lp_pool for p = inf")
     x = torch.randn(2, 6, 11, 10, generator=torch.manual_seed(0)).relu()
     last = x.contiguous(memory_format=torch.channels_last)
     for given in (

@@ -43,6 +43,8 @@ def test_it_compiles_with_no_graph_break(backend, dynamic):
     compiled = torch.compile(of_our_modules(), fullgraph=True, backend=backend, dynamic=dynamic)
     for x in (X, X[:, :, 3:].contiguous(memory_format=torch.channels_last))[: 1 + dynamic]:
         torch.testing.assert_close(trained(compiled, x), trained(network(), x))
+    if torch.__version__ < "2.13":
+        pytest.skip("this torch may take compiling for exporting, and so use its own operators")
     with torch.profiler.profile() as profile:
         trained(compiled)
     assert {"poolsmith::pool", "poolsmith::spread"} <= {event.name for event in profile.events()}

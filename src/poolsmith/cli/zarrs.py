@@ -55,7 +55,8 @@ def opened(path: Path) -> Any:
     _refuse_pickle(array := require("zarr", "dask").open_array(path, mode="r"))
     metadata = array.metadata.to_dict()
     last = (metadata.get("codecs") or [metadata.get("compressor") or {}])[-1]
-    is_blosc = "blosc" in last.get("name", last.get("id", ""))
+    last = last if isinstance(last, dict) else last.get_config()  # As Zarr 3.0 leaves it.
+    is_blosc = "blosc" in str(last.get("name") or last.get("id"))
     for name in _files(path):
         chunk = path / name
         if _is_chunk(name, array) and chunk.stat().st_size < (
@@ -73,7 +74,7 @@ def _files(folder: Path) -> Iterator[str]:
 
 def _is_chunk(name: str, array: Any) -> bool:
     place = tuple(map(int, re.findall("[0-9]+", name)))[: array.ndim]
-    return len(place) == array.ndim and name == array.metadata.encode_chunk_key(place)
+    return len(place) == array.ndim and name == str(array.metadata.encode_chunk_key(place))
 
 
 def _blosc_size(chunk: Path) -> int:

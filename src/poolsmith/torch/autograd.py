@@ -66,9 +66,10 @@ class _Pool(torch.autograd.Function):  # type: ignore[misc]
         if upstream is None:
             return None, None, None
         (geometry, shape, format), indices = context.facts, next(iter(context.saved_tensors), None)
-        if not is_ours(upstream):
+        is_compiling = torch.compiler.is_compiling()
+        if not (is_compiling or is_ours(upstream)):
             gradient = _spread_by_torch(upstream, indices, geometry, shape)
-        elif torch.is_grad_enabled() or torch.compiler.is_compiling():
+        elif is_compiling or torch.is_grad_enabled():
             gradient = _spread_operator(upstream, indices, shape, format, *geometry)
         else:
             gradient = kernels.spread(upstream, indices, geometry, shape, format)

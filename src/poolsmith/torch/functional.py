@@ -84,6 +84,8 @@ def _lp_pool(rank: int, greatest: Function, mean: Function) -> Function:
         stride: Any = None,
         ceil_mode: bool = False,
     ) -> Tensor:
+        if norm_type == math.inf:  # Older releases of torch give ones for this.
+            return greatest(input.abs(), kernel_size, stride, 0, 1, ceil_mode)
         is_usual = isinstance(norm_type, (int, float)) and norm_type > 0
         found = is_usual and ours_with(
             input, geometry.windows, "avg", rank, kernel_size, stride, 0, 1, ceil_mode
@@ -94,8 +96,6 @@ def _lp_pool(rank: int, greatest: Function, mean: Function) -> Function:
             or (rank == 1 and not isinstance(kernel_size, int))
         ):
             return theirs(input, norm_type, kernel_size, stride, ceil_mode)
-        if norm_type == math.inf:
-            return greatest(input.abs(), kernel_size, stride, 0, 1, ceil_mode)
         # Unlike a norm, this takes no magnitudes, and scales a clipped window up to a whole one.
         average = mean(input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
         if average.requires_grad:
