@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from poolsmith.torch import kernels, routing
 
@@ -7,6 +8,13 @@ from poolsmith.torch import kernels, routing
 def _small_tensors_too(monkeypatch):
     monkeypatch.setattr(routing, "_SLIGHT_TAPS", 0)
     routing._if_worthwhile.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def _forgetful_compiler():
+    """Dynamo would remember which sizes have varied, and export those as symbols in later tests."""
+    yield
+    torch.compiler.reset()
 
 
 @pytest.fixture
