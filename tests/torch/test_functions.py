@@ -37,7 +37,8 @@ def check(name, x, *arguments, **options):
         torch.testing.assert_close(
             ours_, theirs.to(x.dtype) if theirs.is_floating_point() else theirs, equal_nan=True
         )
-        assert ours_.stride() == theirs.stride()
+        # Newer releases give the gradient of a global mean as a broadcast view.
+        assert ours_.stride() == theirs.stride() or 0 in theirs.stride()
     plain = function(x.detach(), *arguments, **options)
     torch.testing.assert_close(
         plain[0] if isinstance(plain, tuple) else plain, found[0], equal_nan=True

@@ -31,6 +31,10 @@ def trained(model, x=X):
     return y, *torch.autograd.grad(y.square().sum(), list(model.parameters()))
 
 
+def from_jit(name):
+    return getattr(torch.jit, name, None) or pytest.skip("this torch has no TorchScript")
+
+
 def of_our_modules():
     model = network()
     for module in model.modules():
@@ -60,6 +64,7 @@ def test_a_compiled_function_can_be_differentiated_twice(name):
     torch.testing.assert_close(*map(second_derivative, (compiled, getattr(nn.functional, name))))
 
 
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # From within torch's own check.
 @pytest.mark.parametrize("indices", ["", "flat", "compact"])
 @pytest.mark.parametrize("format", [torch.contiguous_format, torch.channels_last])
 def test_the_operator_keeps_torchs_rules(indices, format):
@@ -75,10 +80,10 @@ def test_the_operator_keeps_torchs_rules(indices, format):
     [
         lambda model: torch.export.export(model, (X,)).module(),
         lambda model: torch.export.export(model, (X,), strict=True).module(),
-        lambda model: torch.jit.trace(model, X),
+        lambda model: from_jit("trace")(model, X),
         lambda model: torch.fx.experimental.proxy_tensor.make_fx(model)(X),
         lambda model: torch.fx.experimental.proxy_tensor.make_fx(model, pre_dispatch=True)(X),
-        torch.jit.script,
+        lambda model: from_jit("script")(model),
         torch.fx.symbolic_trace,
     ],
     ids=["export", "strict", "trace", "make_fx", "pre_dispatch", "script", "fx"],

@@ -21,7 +21,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import poolsmith as ps
 from poolsmith.torch import optimize
 from poolsmith.torch.finding import SPOILED_BY_MODES
-from tests.torch.test_models import X, network, trained
+from tests.torch.test_models import X, from_jit, network, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 PADDED = torch.arange(20).expand(3, 20) >= torch.tensor([[20], [9], [4]])
@@ -251,8 +251,8 @@ def test_it_stands_aside_under_torch_compile(launches):
     "record",
     [
         lambda model: torch.export.export(model, (X,)).module(),
-        lambda model: torch.jit.trace(model, X),
-        torch.jit.script,
+        lambda model: from_jit("trace")(model, X),
+        lambda model: from_jit("script")(model),
         torch.fx.symbolic_trace,
     ],
     ids=["export", "trace", "script", "fx"],

@@ -55,7 +55,7 @@ def main() -> None:
     except typer.TyperException as error:
         _fail(getattr(error, "format_message", error.__str__)())
     except PoolError as error:
-        _fail(_with_flags(str(error), arguments[0]))
+        _fail(_with_flags(str(error), arguments))
     except MemoryError as error:
         _fail(f"out of memory: {error}")
     finally:
@@ -67,9 +67,10 @@ def _fail(message: str) -> NoReturn:
     sys.exit(f"poolsmith: {models.printable(message)}")
 
 
-def _with_flags(message: str, command: str) -> str:
+def _with_flags(message: str, arguments: list[str]) -> str:
     """From `pad_mode='edge'` to `--pad-mode='edge'`. Whatever is quoted is the user's own text."""
-    parameters = typer.main.get_command(app).commands[command].params  # type: ignore[attr-defined]
+    commands = typer.main.get_command(app).commands  # type: ignore[attr-defined]
+    parameters = next(commands[each] for each in arguments if each in commands).params
     flags = {each.name: each.opts[0] for each in parameters if each.opts[0][0] == "-"} | _RENAMED
 
     def as_typed(match: re.Match[str]) -> str:

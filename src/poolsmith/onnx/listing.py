@@ -167,5 +167,5 @@ def _asking_for(source: str, shape: Shape | None, tensors: Inference) -> str:
     spelled = "x".join("?" if size is None else str(size) for size in sizes or [None] * 4)
     return (
         f"the shape of its input is not known; give the sizes of {name!r} ({spelled}) with "
-        "--shape NAME=SIZES, or shapes={name: sizes}"
+        "--shape NAME=SIZES, or in Python with `shapes`"
     )

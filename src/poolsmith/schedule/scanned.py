@@ -99,6 +99,9 @@ class Scanned(Strategy):
         first, stop = b.let(ceil_div(span.start, span.size) * span.size), span.start + span.size
         pivot = clipped(window.position(stop - 1))
         rows.clear(const(_IDENTITY))
+        if stage.reducer.may_overflow:
+            with b.loop(up.start, down.end, "line") as line:
+                rows.clear_overrun(line)
         with b.loop(0, pivot - clipped(window.position(first)), "row") as count:
             up.push(rows, count, pivot - 1 - count)
         pushed = b.variable("pushed", const(0))
@@ -176,6 +179,11 @@ class _Rows:
 
     def clear(self, line: Expr) -> None:
         self.merge(line, [])
+
+    def clear_overrun(self, line: Expr) -> None:
+        """Merging reads a vector past the cells, where what was left might overflow."""
+        end = self._band.parts()[1].stop
+        self._shelf.sweep(range(end, end + self._shelf.lanes), self._start(line))
 
     def merge(self, into: Expr, lines: list[Expr]) -> None:
         _, cells, _ = self._band.parts()

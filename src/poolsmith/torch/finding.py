@@ -27,10 +27,9 @@ SWAPS = {
 _POOLINGS = {ours.__name__ for ours in SWAPS.values()}
 #: Under any function mode, torch drops an argument of each of these.
 SPOILED_BY_MODES = {"l1_loss", "chain_matmul", "dim_order"}
-_NAMES_BY_ID = {id(theirs): ours.__name__ for theirs, ours in SWAPS.items()} | {
-    id(nn.functional.l1_loss): "l1_loss"
-}
-#: Under one, these leave their fused kernels, and so give other numbers at padded positions.
+#: For when a module holds the function itself.
+_NAMES_BY_ID = {id(each): each.__name__ for each in (*SWAPS, nn.functional.l1_loss)}
+#: Under a mode, these leave their fused kernels, and so give other numbers at padded positions.
 _ATTENTION = nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention
 #: Their functions are not looked into.
 _LIBRARIES = {"torch", "numpy", "poolsmith", *sys.stdlib_module_names}
