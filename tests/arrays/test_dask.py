@@ -133,7 +133,11 @@ def test_errors_come_at_once():
 
 def cluster(**options):
     return LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        **options,
     )
 
 

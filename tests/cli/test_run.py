@@ -139,7 +139,7 @@ def test_what_would_be_read_in_part_is_refused(run, tmp_path):
         (["in.png", "out.npy", "--threads=some"], "Invalid value for '--threads'"),
         (["in.png", "out.npy", "--wrong"], "No such option"),
         (["in.png", "out.png", "--op=sum"], "cannot hold uint64"),
-        (["in.png", "absent/out.npy"], "cannot write"),
+        (["in.png", "absent/out.npy"], "its folder does not exist"),
         (["in.png", "cut.npy"], "--force replaces it"),
         (["in.png", "./in.png", "--force"], "would overwrite the input"),
         (["in.png", "link.png", "--force"], "would overwrite the input"),

@@ -146,7 +146,7 @@ def test_a_signal_part_way(tmp_path, request, name, kind):
         signal.Signals[f"SIG{name}"],
     )
     if kind == "cluster":
-        workers = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None)
+        workers = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
         request.addfinalizer(workers.close)
         kind, flags = "zarr", [*flags, f"--scheduler={workers.scheduler_address}"]
     script = f"""import signal

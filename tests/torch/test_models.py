@@ -45,12 +45,13 @@ def of_our_modules():
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
 def test_it_compiles_with_no_graph_break(backend, dynamic):
     compiled = torch.compile(of_our_modules(), fullgraph=True, backend=backend, dynamic=dynamic)
-    for x in (X, X[:, :, 3:].contiguous(memory_format=torch.channels_last))[: 1 + dynamic]:
+    # Compiling marks its inputs as dynamic, so it is given copies.
+    for x in (X.clone(), X[:, :, 3:].contiguous(memory_format=torch.channels_last))[: 1 + dynamic]:
         torch.testing.assert_close(trained(compiled, x), trained(network(), x))
     if torch.__version__ < "2.13":
         pytest.skip("this torch may take compiling for exporting, and so use its own operators")
     with torch.profiler.profile() as profile:
-        trained(compiled)
+        trained(compiled, X.clone())
     assert {"poolsmith::pool", "poolsmith::spread"} <= {event.name for event in profile.events()}
 
 

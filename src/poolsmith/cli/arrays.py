@@ -83,6 +83,8 @@ def run(
     with blaming(writing := f"cannot write {str(output)!r}"):
         _check_apart(input, output)
         check_place(output, check)
+        if not output.parent.is_dir():
+            raise PoolValueError("its folder does not exist")
     with blaming(f"cannot read {str(input)!r}"):
         source = formats.read(input)
         x = _opened(source, scheduler, chunk_size)

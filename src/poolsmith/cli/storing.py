@@ -64,7 +64,8 @@ def _compute_on_cluster(tasks: list[Any], progress: Progress, scheduler: str) ->
         futures = uninterrupted(client.compute)(tasks)
         try:
             for future in distributed.as_completed(futures):
-                future.result()
+                if future.status != "finished":
+                    future.result()  # It raises the task's error.
                 progress.advance(bar)
         except BaseException:
             with suppress(OSError):  # The cluster may be what has failed.
