@@ -10,7 +10,7 @@ from string import Template
 from typing import Any
 
 from poolsmith.errors import PoolError, PoolValueError, bad_type, bad_value
-from poolsmith.publishing import publish
+from poolsmith.publishing import check_place, publish
 
 
 def checked_name(name: Any) -> str:
@@ -41,6 +41,8 @@ def write_files(directory: Any, files: Mapping[str, str | bytes], force: bool) -
 
     writers = {Path(directory, name): partial(_write, content) for name, content in files.items()}
     try:
+        for path in writers:
+            check_place(path, check)
         publish(writers, check, make_folders=True)
     except PoolError:
         raise

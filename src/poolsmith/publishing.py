@@ -1,7 +1,7 @@
 """Writes outputs so that each appears whole or not at all, and nothing else is ever lost.
 
-Each is drafted in a hidden folder beside its place. Whatever is in that place is checked before the
-work, and again as the draft moves in, since anything may have appeared there meanwhile.
+Each is drafted in a hidden folder beside its place. Whatever is in that place is checked as the
+draft moves in, since anything may have appeared there during the work.
 """
 
 import os
@@ -21,9 +21,10 @@ Check = Callable[[Path], None]
 def publish(
     writers: Mapping[Path, Callable[[Path], object]], check: Check, make_folders: bool = False
 ) -> None:
-    """Each writer is given the path of a draft, which has the suffix of its output."""
-    for path in writers:
-        check_place(path, check)
+    """Each writer is given the path of a draft, which has the suffix of its output.
+
+    To refuse before any work is done, call `check_place` first.
+    """
     drafts = {path: _hidden(path) / f"new{path.suffix}" for path in writers}
     above = {folder for path in writers for folder in path.parents} if make_folders else ()
     missing = sorted(folder for folder in above if not folder.exists())

@@ -1,6 +1,5 @@
 """The CUDA arrays of torch, CuPy and other libraries, each used on its own current stream."""
 
-import ctypes
 import sys
 from typing import Any
 
@@ -9,14 +8,12 @@ import numpy as np
 from poolsmith.arrays.host import torch_dtype
 from poolsmith.errors import PoolDeviceError, PoolTypeError, PoolValueError
 from poolsmith.runtime.cuda import CudaQueue
+from poolsmith.runtime.dispatcher import capsule_words
 from poolsmith.runtime.launch import Layout
 from poolsmith.runtime.queue import DeviceArray
 
 #: In a `DLManagedTensorVersioned`: the word of flags, and those for read-only and for a copy.
 _FLAGS_WORD, _NOT_WRITABLE = 3, 0b11
-_open_capsule = ctypes.PYFUNCTYPE(
-    ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p
-)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
 def _is_tensor(array: Any) -> bool:
@@ -32,7 +29,7 @@ def _check_writable(array: Any) -> None:
     """DLPack before 1.0 cannot say, and immutable arrays such as JAX's are given out that way."""
     try:
         capsule = array.__dlpack__(max_version=(1, 0))
-        is_writable = not _open_capsule(capsule, b"dltensor_versioned")[_FLAGS_WORD] & _NOT_WRITABLE
+        is_writable = not capsule_words(capsule, b"dltensor_versioned")[_FLAGS_WORD] & _NOT_WRITABLE
     except (TypeError, ValueError, BufferError):
         interface = getattr(array, "__cuda_array_interface__", None)
         is_writable = interface is not None and not interface["data"][1]

@@ -36,7 +36,8 @@ class Stored:
         return len(self.shape)
 
     def __getitem__(self, index: Any) -> Any:
-        return np.array(self.open()[index])
+        values = self.open()[index]
+        return np.array(values) if isinstance(values, np.memmap) else np.asarray(values)
 
     def __setitem__(self, index: Any, values: Any) -> None:
         self.open()[index] = values

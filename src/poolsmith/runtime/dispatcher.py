@@ -43,13 +43,16 @@ def _python_api(name: str, returns: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(returns, *parameters)((name, ctypes.pythonapi))
 
 
+#: `capsule_words(capsule, name)` points to the 64-bit words that a capsule holds.
+capsule_words = _python_api(
+    "PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p
+)
+
+
 def _address_of(name: str) -> int | None:
     if name not in _NUMPY_FUNCTIONS:
         return ctypes.cast(getattr(ctypes.CDLL(None), name), ctypes.c_void_p).value
-    open_capsule = _python_api(
-        "PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
-    )
-    return int(open_capsule(_multiarray_umath._ARRAY_API, None)[_NUMPY_FUNCTIONS[name]])
+    return int(capsule_words(_multiarray_umath._ARRAY_API, None)[_NUMPY_FUNCTIONS[name]])
 
 
 def native_functions(target: Target) -> list[Function]:
